@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# Puts pinned tools into .tools: from PATH where that version is there, else from conda-forge with
+# micromamba, else from the makers' releases.
+#
+#   hack/tools.sh GROUP...     groups: demo, test, lint
+set -euo pipefail
+
+readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
+readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
+readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0)
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+os=$(go env GOOS) arch=$(go env GOARCH)
+mkdir -p "$tools"
+scratch=$(mktemp -d "$tools/scratch.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+
+from_path() { # PROGRAM VERSION VERSION_ARGUMENTS...
+  local found
+  found=$(type -P "$1") || return 1
+  CHECKPOINT_DISABLE=1 "$found" "${@:3}" 2> /dev/null | grep -E "(^|[^0-9.])${2//./\\.}([^0-9.]|$)" > /dev/null || return 1
+  echo "$found"
+}
+
+from_conda() { # PACKAGE VERSION FILE_PATTERN
+  command -v micromamba > /dev/null || return 1
+  local prefix=$tools/conda/$1-$2
+  rm -rf "$prefix"
+  micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$1=$2" >&2 || return 1
+  find "$prefix" -type f -name "$3" -perm -u+x -not -path '*/conda-meta/*' | grep -m1 .
+}
+
+from_release() { # URL CHECKSUMS_URL FILE_PATTERN
+  local dir name=${1##*/} want got
+  dir=$(mktemp -d "$scratch/XXXXXX")
+  curl -fsSL --retry 3 -o "$dir/$name" "$1" || return 1
+  # A checksum file is either one bare digest or a list of digests and names.
+  want=$(curl -fsSL --retry 3 "$2" | awk -v name="$name" 'NF == 1 || $2 == name || $2 == "*" name {print $1}')
+  got=$(openssl dgst -sha256 -r "$dir/$name" | cut -d' ' -f1)
+  [ "$want" = "$got" ] || { echo "tools: $name does not match its published checksum" >&2; return 1; }
+  case $name in
+    *.zip) unzip -q "$dir/$name" -d "$dir" && rm "$dir/$name" ;;
+    *.tar.gz) tar -xzf "$dir/$name" -C "$dir" && rm "$dir/$name" ;;
+  esac
+  mkdir -p "$tools/releases"
+  chmod -R u+x "$dir" && mv "$dir" "$tools/releases/"
+  find "$tools/releases/${dir##*/}" -type f -name "$3" | grep -m1 .
+}
+
+# link LINK PACKAGE VERSION URL CHECKSUMS_URL [VERSION_ARGUMENTS...]
+link() {
+  local link=$tools/$1 name=${1##*/} found
+  local stamp=$tools/stamps/$name-$3 pattern=${name/_v*/*} # packagers differ in a provider's suffix
+  [ ! -x "$link" ] || [ ! -f "$stamp" ] || return 0
+  echo "tools: $name $3" >&2
+  if [ $# -gt 5 ] && found=$(from_path "$name" "$3" "${@:6}"); then :
+  elif found=$(from_conda "$2" "$3" "$pattern"); then :
+  elif found=$(from_release "$4" "$5" "$pattern"); then :
+  else
+    echo "tools: cannot get $name $3; put it on PATH, or install micromamba" >&2
+    exit 1
+  fi
+  mkdir -p "${link%/*}" "${stamp%/*}"
+  ln -sf "$found" "$link"
+  touch "$stamp"
+}
+
+kubernetes() { # PROGRAM PACKAGE VERSION_ARGUMENTS...
+  local url=https://dl.k8s.io/release/v$KUBERNETES/bin/$os/$arch/$1
+  link "bin/$1" "$2" $KUBERNETES "$url" "$url.sha256" "${@:3}"
+}
+
+terraform() { # VERSION
+  local url=https://releases.hashicorp.com/terraform/$1/terraform_$1
+  link "engines/terraform-$1/terraform" terraform "$1" "${url}_${os}_$arch.zip" "${url}_SHA256SUMS" version
+}
+
+# Providers form a filesystem mirror, under the address that each engine gives them.
+provider() { # NAME VERSION
+  local program=terraform-provider-$1 place=hashicorp/$1/$2/${os}_$arch
+  local url=https://releases.hashicorp.com/$program/$2/${program}_$2
+  link "plugins/${program}_v$2" "$program" "$2" "${url}_${os}_$arch.zip" "${url}_SHA256SUMS"
+  for host in registry.terraform.io registry.opentofu.org; do
+    mkdir -p "$tools/providers/$host/$place"
+    ln -fL "$tools/plugins/${program}_v$2" "$tools/providers/$host/$place/"
+  done
+}
+
+group_demo() {
+  local url=https://github.com/etcd-io/etcd/releases/download/v$ETCD
+  link bin/etcd etcd $ETCD "$url/etcd-v$ETCD-$os-$arch.tar.gz" "$url/SHA256SUMS" --version
+  kubernetes kube-apiserver kubernetes-server --version
+  kubernetes kubectl kubernetes-client version --client
+  terraform $TERRAFORM
+}
+
+group_test() {
+  group_demo
+  local url=https://github.com/opentofu/opentofu/releases/download/v$OPENTOFU/tofu_$OPENTOFU each
+  link "engines/tofu-$OPENTOFU/tofu" opentofu $OPENTOFU "${url}_${os}_$arch.tar.gz" "${url}_SHA256SUMS" version
+  for each in "${OLDER_TERRAFORM[@]}"; do terraform "$each"; done
+  for each in "${PROVIDERS[@]}"; do provider "${each%=*}" "${each#*=}"; done
+}
+
+group_lint() {
+  local url=https://github.com/golangci/golangci-lint/releases/download/v$GOLANGCI_LINT/golangci-lint-$GOLANGCI_LINT
+  link bin/golangci-lint golangci-lint $GOLANGCI_LINT "$url-$os-$arch.tar.gz" "$url-checksums.txt" version
+}
+
+for group in "$@"; do "group_$group"; done
