@@ -1,0 +1,130 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Watch is a live copy of some objects. It catches up after a lost connection.
+type Watch[T Object] struct {
+	resource Resource[T]
+	objects  cache.Store
+	synced   <-chan struct{}
+	// denied ends, with the refusal as its cause, when the authorizer first refuses the watch.
+	denied context.Context
+	deny   context.CancelCauseFunc
+}
+
+func (r Resource[T]) newWatch(ctx context.Context) *Watch[T] {
+	w := &Watch[T]{resource: r}
+	w.denied, w.deny = context.WithCancelCause(ctx)
+	return w
+}
+
+func (w *Watch[T]) fail(name string, err error) {
+	for _, verb := range []string{"get", "list", "watch"} {
+		if failure := (&Error{verb, w.resource.name, w.resource.namespace, name, err}); failure.Denied() {
+			w.deny(failure)
+		}
+	}
+}
+
+// Synced waits until the copy is whole. It fails if the authorizer refuses the watch.
+func (w *Watch[T]) Synced(ctx context.Context) error {
+	select {
+	case <-w.synced:
+	case <-w.denied.Done():
+	case <-ctx.Done():
+	}
+	select {
+	case <-w.synced:
+		return nil
+	default:
+		return errors.Join(context.Cause(w.denied), context.Cause(ctx))
+	}
+}
+
+// Get returns the copy of an object, which must not be changed, or nil.
+func (w *Watch[T]) Get(name string) T {
+	item, _, _ := w.objects.GetByKey(cache.NewObjectName(w.resource.namespace, name).String())
+	object, _ := item.(T)
+	return object
+}
+
+// WatchLabels follows the objects that a label selector matches until ctx ends, and calls changed
+// with the name of each that appears, changes or goes.
+func (r Resource[T]) WatchLabels(ctx context.Context, selector string, changed func(name string)) *Watch[T] {
+	w := r.newWatch(ctx)
+	source := cache.NewFilteredListWatchFromClient(r.client, r.name, r.namespace, func(options *metav1.ListOptions) {
+		options.LabelSelector = selector
+	})
+	informer := cache.NewSharedIndexInformer(source, r.empty(), 0, nil)
+	notify := func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			changed(name.Name)
+		}
+	}
+	// These fail only on an informer that has been started.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) },
+	})
+	_ = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { w.fail("", err) })
+	w.objects, w.synced = informer.GetStore(), informer.HasSyncedChecker().Done()
+	go informer.RunWithContext(ctx)
+	return w
+}
+
+// WatchName follows one object as WatchLabels does. It needs no right to list, as an informer would.
+func (r Resource[T]) WatchName(ctx context.Context, name string, changed func(name string)) *Watch[T] {
+	w, synced := r.newWatch(ctx), make(chan struct{})
+	w.objects, w.synced = cache.NewStore(cache.MetaNamespaceKeyFunc), synced
+	markSynced := sync.OnceFunc(func() { close(synced) })
+	go wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		err := r.follow(ctx, name, func(objects ...any) {
+			_ = w.objects.Replace(objects, "") // every object has a key
+			markSynced()
+			changed(name)
+		})
+		if err != nil {
+			w.fail(name, err)
+		}
+	}, time.Second, 1, false)
+	return w
+}
+
+// follow calls set with the object, or with nothing while there is none, until the watch ends.
+func (r Resource[T]) follow(ctx context.Context, name string, set func(...any)) error {
+	options := &metav1.ListOptions{Watch: true, FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
+	stream, err := r.client.Get().Namespace(r.namespace).Resource(r.name).VersionedParams(options, parameters).Watch(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	// A new watch says nothing of an object that is absent. Reading after it has opened leaves no gap.
+	var none T
+	if object, err := r.Find(ctx, name); err != nil {
+		return err
+	} else if any(object) == any(none) {
+		set()
+	} else {
+		set(object)
+	}
+	for event := range stream.ResultChan() {
+		switch event.Type {
+		case watch.Added, watch.Modified:
+			set(event.Object)
+		case watch.Deleted:
+			set()
+		case watch.Bookmark, watch.Error:
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package statestore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/blob"
+	"github.com/tfagent/tfagent/internal/digest"
+	"github.com/tfagent/tfagent/internal/gz"
+	"github.com/tfagent/tfagent/internal/tfstate"
+)
+
+// Cause says why a snapshot was taken.
+type Cause string
+
+// The causes of snapshots.
+const (
+	// Applied is the result of an apply.
+	Applied Cause = "Applied"
+	// Found is a state that a run found and did not leave: adopted, written by the stock CLI, or
+	// left by an apply that was cut off.
+	Found Cause = "Found"
+	// Replaced is the state just before a push or a restore.
+	Replaced Cause = "Replaced"
+	// Pushed is the state just after a push or a restore.
+	Pushed Cause = "Pushed"
+	// Lost is a write that lost to another holder. It may be the only record of real resources,
+	// and is never pruned.
+	Lost Cause = "Lost"
+)
+
+// Snapshot describes one kept copy of a state.
+type Snapshot struct {
+	// ID is the serial, a dash and a short digest. Two writers can reach the same serial.
+	ID         string    `json:"id"`
+	Serial     uint64    `json:"serial"`
+	Lineage    string    `json:"lineage"`
+	Cause      Cause     `json:"cause"`
+	Time       time.Time `json:"time"`
+	StoredSize int       `json:"storedSize"`
+}
+
+const indexKey = "snapshots"
+
+// index lists the snapshots, oldest first. Holders that lost their Lease add to it too.
+type index struct {
+	Entries []indexEntry `json:"entries"`
+}
+
+type indexEntry struct {
+	Snapshot
+	Blob blob.Ref `json:"blob"`
+}
+
+func (i *index) find(id string) int {
+	return slices.IndexFunc(i.Entries, func(entry indexEntry) bool { return entry.ID == id })
+}
+
+// add puts an entry last. A state that is kept already keeps its cause, unless it is now Lost.
+func (i *index) add(entry indexEntry) {
+	if at := i.find(entry.ID); at >= 0 {
+		if entry.Cause != Lost {
+			entry.Snapshot = i.Entries[at].Snapshot
+		}
+		i.Entries = slices.Delete(i.Entries, at, at+1)
+	}
+	i.Entries = append(i.Entries, entry)
+}
+
+// surplus returns the entries beyond the newest limit, but no lost write and no lineage's last.
+func (i *index) surplus(limit int) (surplus []indexEntry) {
+	seen, kept := map[string]bool{}, 0
+	for _, entry := range slices.Backward(i.Entries) {
+		if entry.Cause == Lost {
+			continue
+		}
+		if kept++; kept > limit && seen[entry.Lineage] {
+			surplus = append(surplus, entry)
+		}
+		seen[entry.Lineage] = true
+	}
+	return surplus
+}
+
+// Snapshot keeps a copy of a state. It needs no Lease, and keeping the same state twice keeps one copy.
+func (s *Store) Snapshot(ctx context.Context, state []byte, cause Cause) (Snapshot, error) {
+	header, err := tfstate.ParseHeader(state)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	chunks := gz.Compress(state)
+	snapshot := Snapshot{
+		ID: fmt.Sprintf("%d-%.8s", header.Serial, digest.Bytes(state)), Serial: header.Serial, Lineage: header.Lineage,
+		Cause: cause, Time: time.Now().UTC().Truncate(time.Second), StoredSize: chunks.Size(),
+	}
+	ref, err := s.blobs.Put(ctx, "snapshot."+snapshot.ID, chunks)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	_, err = blob.Update(ctx, s.blobs, indexKey, func(i *index) { i.add(indexEntry{snapshot, ref}) })
+	return snapshot, err
+}
+
+// Snapshots lists the owner's snapshots, oldest first.
+func (s *Store) Snapshots(ctx context.Context) ([]Snapshot, error) {
+	document, err := blob.Open[index](ctx, s.blobs, indexKey)
+	if err != nil {
+		return nil, err
+	}
+	snapshots := make([]Snapshot, len(document.Value.Entries))
+	for i, entry := range document.Value.Entries {
+		snapshots[i] = entry.Snapshot
+	}
+	return snapshots, nil
+}
+
+// ReadSnapshot returns the state that the snapshot with this ID holds.
+func (s *Store) ReadSnapshot(ctx context.Context, id string) ([]byte, error) {
+	document, err := blob.Open[index](ctx, s.blobs, indexKey)
+	if err != nil {
+		return nil, err
+	}
+	at := document.Value.find(id)
+	if at < 0 {
+		return nil, fmt.Errorf("there is no snapshot %s", id)
+	}
+	return s.blobs.Read(ctx, document.Value.Entries[at].Blob, maxJSONSize)
+}
+
+// Prune deletes all snapshots but the newest limit, the lost writes, and the last of each lineage.
+func (l *Lock) Prune(ctx context.Context, limit int) error {
+	blobs := l.store.blobs
+	document, err := blob.Open[index](ctx, blobs, indexKey)
+	if err != nil {
+		return err
+	}
+	surplus := document.Value.surplus(limit)
+	if len(surplus) == 0 {
+		return nil
+	}
+	// Secrets go before their entries: what a crash leaves is still listed, and pruned next time.
+	for _, entry := range surplus {
+		if err := blobs.Delete(ctx, entry.Blob.Key); err != nil {
+			return err
+		}
+	}
+	_, err = blob.Update(ctx, blobs, indexKey, func(i *index) {
+		i.Entries = slices.DeleteFunc(i.Entries, func(entry indexEntry) bool { return slices.Contains(surplus, entry) })
+	})
+	return err
+}

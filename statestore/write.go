@@ -1,0 +1,229 @@
+package statestore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tfagent/tfagent/internal/blob"
+	"github.com/tfagent/tfagent/internal/digest"
+	"github.com/tfagent/tfagent/internal/gz"
+	"github.com/tfagent/tfagent/internal/tfstate"
+)
+
+// writer is what a Lock knows of the state's Secrets.
+type writer struct {
+	parts map[int]part // nil until Load
+	// used is how many parts hold the state. Any after them are stale.
+	used   int
+	labels map[string]string
+	// owning is set once writes name this Store's owner, and claimed once every part does.
+	owning, claimed bool
+	// unfinished is a write whose recovery copy is stored and whose parts may not be.
+	unfinished gz.Chunks
+	recovery   blob.Ref
+}
+
+func (w *writer) indexes() []int { return slices.Sorted(maps.Keys(w.parts)) }
+
+const unfinishedAnnotation = "tfagent.dev/unfinished-write"
+
+// mark stands on the head while a write of several parts is under way.
+type mark struct {
+	// Replaces is the digest of the head's data before the write. If the head has other data, the
+	// stock CLI has written since, and the mark is void.
+	Replaces string   `json:"replaces"`
+	Owner    Owner    `json:"owner"`
+	Copy     blob.Ref `json:"copy"`
+}
+
+func markOf(head *corev1.Secret) (found mark, ok bool) {
+	return found, head != nil && json.Unmarshal([]byte(head.Annotations[unfinishedAnnotation]), &found) == nil
+}
+
+func (m mark) blobs(s *Store) blob.Store {
+	return blob.NewStore(s.client, m.Owner.Namespace, m.Owner.Name)
+}
+
+// Each holder has a recovery copy of its own, so one that was fenced off cannot spoil its successor's.
+func recoveryKey(lockID string) string { return "recovery." + lockID }
+
+// Load reads the state for a holder that may go on to write it, and finishes a write that an earlier
+// holder left half done. After a *DamagedError, Save can still replace the state.
+func (l *Lock) Load(ctx context.Context) (State, error) {
+	found, err := l.store.read(ctx, 2)
+	if _, damaged := errors.AsType[*DamagedError](err); damaged || found.unfinished != nil {
+		found, err = l.store.read(ctx, sweepParts)
+	}
+	l.writer = writer{used: found.used}
+	if _, damaged := errors.AsType[*DamagedError](err); err != nil && !damaged {
+		return State{}, err
+	}
+	l.parts = map[int]part{}
+	for index, secret := range found.parts {
+		if secret != nil {
+			l.parts[index] = partOf(secret)
+		}
+	}
+	if err != nil {
+		l.used = len(found.parts)
+		return found.state, err
+	}
+	return found.state, l.tidy(ctx, found)
+}
+
+// tidy shuts out a holder that did not end well, and clears up after it.
+func (l *Lock) tidy(ctx context.Context, found reading) error {
+	left, marked := markOf(found.parts.head())
+	if l.previous == "" && !marked && found.used == len(found.parts) {
+		return nil
+	}
+	if err := l.fence(ctx); err != nil {
+		return err
+	}
+	var err error
+	switch {
+	case found.unfinished != nil:
+		err = l.commit(ctx, found.unfinished)
+	case marked:
+		err = errors.Join(l.keepOvertaken(ctx, left), l.dropFrom(ctx, l.used))
+	default:
+		err = l.dropFrom(ctx, l.used)
+	}
+	if err == nil && marked {
+		err = left.blobs(l.store).Delete(ctx, left.Copy.Key)
+	}
+	if err == nil && l.previous != "" {
+		err = l.store.blobs.Delete(ctx, recoveryKey(l.previous))
+	}
+	return err
+}
+
+// keepOvertaken keeps the recovery copy of a write that the stock CLI has since written over.
+func (l *Lock) keepOvertaken(ctx context.Context, left mark) error {
+	data, err := left.blobs(l.store).Read(ctx, left.Copy, maxJSONSize)
+	if err == nil {
+		_, err = l.store.Snapshot(ctx, data, Lost)
+	}
+	if err != nil && !errors.Is(err, blob.ErrGone) {
+		return err
+	}
+	return l.reseal(ctx, 0, unmark)
+}
+
+func unmark(meta *metav1.ObjectMeta) { delete(meta.Annotations, unfinishedAnnotation) }
+
+// Claim fences off every earlier holder, names this Store's owner on the state, and adds labels to
+// its Secrets. It fails with ErrLost if the state has changed since Load. Where no state is stored
+// it writes nothing, and the first Save is the fence.
+func (l *Lock) Claim(ctx context.Context, labels map[string]string) error {
+	if l.parts == nil {
+		return errors.New("the state must be loaded before it is written")
+	}
+	if err := l.Confirm(ctx); err != nil || l.claimed {
+		return err
+	}
+	l.owning, l.labels = true, labels
+	err := l.fence(ctx)
+	l.claimed = err == nil
+	return err
+}
+
+// Save stores a state in place of the loaded one, and returns its gzipped size. No size is refused.
+// After ErrLost nothing of another writer's has been touched; after any other error, call it again.
+func (l *Lock) Save(ctx context.Context, state []byte) (int, error) {
+	if _, err := tfstate.ParseHeader(state); err != nil {
+		return 0, err
+	}
+	chunks := gz.Compress(state)
+	err := l.save(ctx, chunks)
+	if errors.Is(err, ErrLost) && l.unfinished != nil {
+		l.withdraw(ctx)
+	}
+	return chunks.Size(), err
+}
+
+func (l *Lock) save(ctx context.Context, chunks gz.Chunks) error {
+	if err := l.Claim(ctx, l.labels); err != nil {
+		return err
+	}
+	// The recovery copy that the head points to must not be replaced before its write is whole.
+	if err := l.finish(ctx); err != nil {
+		return err
+	}
+	if len(chunks) == 1 {
+		return l.commit(ctx, chunks)
+	}
+	copied, err := l.store.blobs.Put(ctx, recoveryKey(l.id), chunks)
+	if err != nil {
+		return err
+	}
+	l.unfinished, l.recovery = chunks, copied
+	return l.finish(ctx)
+}
+
+// finish carries out the write whose recovery copy is stored, if there is one.
+func (l *Lock) finish(ctx context.Context) error {
+	if l.unfinished == nil {
+		return nil
+	}
+	if err := l.markHead(ctx); err != nil {
+		return err
+	}
+	if err := l.commit(ctx, l.unfinished); err != nil {
+		return err
+	}
+	l.unfinished = nil
+	return l.store.blobs.Delete(ctx, l.recovery.Key)
+}
+
+func (l *Lock) markHead(ctx context.Context) error {
+	head, err := l.refresh(ctx, 0)
+	if err != nil {
+		return err
+	}
+	// With no head, older engines would take the other parts for no state at all.
+	data := l.unfinished[0]
+	if head != nil {
+		data = head.Data[stateKey]
+	}
+	text, err := json.Marshal(mark{Replaces: digest.Bytes(data), Owner: l.store.owner, Copy: l.recovery})
+	if err != nil {
+		return err
+	}
+	return l.put(ctx, 0, data, func(meta *metav1.ObjectMeta) { meta.Annotations[unfinishedAnnotation] = string(text) })
+}
+
+// commit writes the head last, which clears its mark in the same step.
+func (l *Lock) commit(ctx context.Context, chunks gz.Chunks) error {
+	for index := 1; index < len(chunks); index++ {
+		if err := l.put(ctx, index, chunks[index], nil); err != nil {
+			return err
+		}
+	}
+	if err := l.put(ctx, 0, chunks[0], unmark); err != nil {
+		return err
+	}
+	l.used = len(chunks)
+	return l.dropFrom(ctx, l.used)
+}
+
+// withdraw removes what a write that lost has left, once a successor has no more use for it.
+// Whatever it cannot remove, the next Load does.
+func (l *Lock) withdraw(ctx context.Context) {
+	found, err := l.store.read(ctx, 2)
+	if _, marked := markOf(found.parts.head()); err != nil || marked {
+		return
+	}
+	for _, index := range slices.Backward(l.indexes()) {
+		if meta := l.parts[index].meta; index >= max(found.used, 1) {
+			_ = l.store.secrets.Delete(ctx, meta.Name, meta.ResourceVersion)
+		}
+	}
+	_ = l.store.blobs.Delete(ctx, l.recovery.Key)
+}
