@@ -1,0 +1,82 @@
+// Package names holds the rules for the names of workspaces and of what is stored for them.
+package names
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	maxWorkspaceLength = 57 // leaves room for "-state" in a label value
+	statusSuffix       = "-status"
+)
+
+var (
+	kustomizeHash = regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`)
+	// Terraform takes a number at the end of a Secret's name for a chunk index, and panics or refuses.
+	endsInNumber = regexp.MustCompile(`(^|-)\d+$`)
+)
+
+// Status is the name of a workspace's status ConfigMap.
+func Status(workspace string) string { return workspace + statusSuffix }
+
+// OfStatus is the workspace whose status ConfigMap has this name.
+func OfStatus(name string) (workspace string, isStatus bool) {
+	return strings.CutSuffix(name, statusSuffix)
+}
+
+// CheckWorkspace says why name cannot be a workspace's.
+func CheckWorkspace(name string) error {
+	switch {
+	case len(name) > maxWorkspaceLength || len(validation.IsDNS1123Label(name)) > 0:
+		return fmt.Errorf("%q cannot name a workspace: use at most %d lower-case letters, digits and dashes", name, maxWorkspaceLength)
+	case kustomizeHash.MatchString(name):
+		return fmt.Errorf("%q ends in a kustomize hash, so each edit would start from an empty state: "+
+			"set disableNameSuffixHash: true in the generator's options", name)
+	}
+	return CheckUnreserved(name)
+}
+
+// CheckObject says why name cannot be a Secret's or a ConfigMap's.
+func CheckObject(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q is not an object's name: use lower-case letters, digits, dashes and dots", name)
+	}
+	return nil
+}
+
+// CheckUnreserved also refuses the names that tfagent keeps for itself.
+func CheckUnreserved(name string) error {
+	if strings.HasSuffix(name, statusSuffix) || strings.HasPrefix(name, "tfstate-") || strings.HasPrefix(name, "tfagent-") {
+		return fmt.Errorf("%q is reserved: choose a name that does not start with tfstate- or tfagent-, or end in %s", name, statusSuffix)
+	}
+	return CheckObject(name)
+}
+
+// DefaultSuffix is the state suffix of a workspace that names none.
+func DefaultSuffix(workspace string) string {
+	if endsInNumber.MatchString(workspace) {
+		return workspace + "-state"
+	}
+	return workspace
+}
+
+// CheckSuffix says why the stock backend cannot use a state suffix.
+func CheckSuffix(suffix string) error {
+	if endsInNumber.MatchString(suffix) {
+		return fmt.Errorf("the suffix %q ends in a number, which Terraform takes for a chunk of another state: use %q",
+			suffix, DefaultSuffix(suffix))
+	}
+	return CheckStatePart(suffix)
+}
+
+// CheckStatePart says why text cannot be part of a state Secret's name and labels.
+func CheckStatePart(text string) error {
+	if len(validation.IsDNS1123Subdomain(text)) > 0 || len(validation.IsValidLabelValue(text)) > 0 {
+		return fmt.Errorf("%q cannot be part of a Secret's name: use at most 63 lower-case letters, digits and dashes", text)
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package workspace
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-version"
+
+	"github.com/tfagent/tfagent/internal/names"
+	"github.com/tfagent/tfagent/internal/schedule"
+	"github.com/tfagent/tfagent/internal/strictyaml"
+)
+
+const maxHistoryLimit = 100
+
+// Parse reads workspace.yaml, fills in the defaults and validates it. No data gives the default
+// settings. Each line of the error names a mistake's line, its field and the fix.
+func Parse(data []byte) (*Settings, error) {
+	settings := &Settings{}
+	document := strictyaml.Decode(FileName, data, settings)
+	if document.Err() == nil {
+		checker{document}.settings(settings)
+	}
+	if err := document.Err(); err != nil {
+		return nil, err
+	}
+	settings.Source.Path = path.Clean(settings.Source.Path)
+	return settings, nil
+}
+
+type checker struct{ *strictyaml.Document }
+
+func (c checker) check(field string, err error) {
+	if err != nil {
+		c.Problem(field, "%v", err)
+	}
+}
+
+func (c checker) settings(s *Settings) {
+	c.source(s.Source)
+	c.state(s.State)
+	c.variables(s)
+	c.env(s)
+	if _, err := version.NewConstraint(s.Engine.Version); s.Engine.Version != "" && err != nil {
+		c.Problem("engine.version", `%q is not a version or a constraint: write one like "1.9.8" or "~> 1.9.0"`, s.Engine.Version)
+	}
+	if s.Timeout <= 0 {
+		c.Problem("timeout", "must be more than zero")
+	}
+	if s.Schedule != nil {
+		c.schedule("schedule", s.Schedule.Cron, s.Schedule.TimeZone)
+	}
+	c.outputName("outputs.secretName", s.Outputs.SecretName)
+	c.outputName("outputs.configMapName", s.Outputs.ConfigMapName)
+}
+
+func (c checker) schedule(field, cron, zone string) {
+	location, err := schedule.Zone(zone)
+	c.check(field+".timeZone", err)
+	if err == nil {
+		_, err = schedule.Parse(cron, location)
+		c.check(field+".cron", err)
+	}
+}
+
+func (c checker) outputName(field, name string) {
+	if name != "" {
+		c.check(field, names.CheckUnreserved(name))
+	}
+}
+
+func (c checker) objectName(field, name string) {
+	if name != "" {
+		c.check(field, names.CheckObject(name))
+	}
+}
+
+func (c checker) source(s Source) {
+	if !filepath.IsLocal(s.Path) || strings.Contains(s.Path, `\`) {
+		c.Problem("source.path", "%q leaves the source: give a folder within it, relative to its top and with forward slashes", s.Path)
+	}
+	if s.PollInterval < time.Second {
+		c.Problem("source.pollInterval", "must be at least 1s")
+	}
+	if s.Git != nil {
+		c.git(*s.Git)
+	}
+}
+
+var (
+	scpLike = regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*:[^:]+$`)
+	gitRef  = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+)
+
+func (c checker) git(git GitSource) {
+	if strings.Contains(git.URL, "://") || !scpLike.MatchString(git.URL) && !path.IsAbs(git.URL) {
+		c.url("source.git.url", git.URL, "https", "http", "ssh", "file")
+	}
+	if !gitRef.MatchString(git.Ref) || strings.Contains(git.Ref, "..") {
+		c.Problem("source.git.ref", "%q is not a branch, a tag or a full commit ID", git.Ref)
+	}
+	c.objectName("source.git.secretName", git.SecretName)
+}
+
+// url never repeats the text, which may hold a password.
+func (c checker) url(field, text string, schemes ...string) {
+	parsed, err := url.Parse(text)
+	if err != nil || !slices.Contains(schemes, parsed.Scheme) || strings.HasPrefix(parsed.Host, "-") {
+		c.Problem(field, "is not a URL that starts with one of %s://", strings.Join(schemes, "://, "))
+	} else if _, hasPassword := parsed.User.Password(); hasPassword {
+		c.Problem(field, "holds a password, and a ConfigMap is not secret: move it to a Secret and set secretName")
+	}
+}
+
+func (c checker) state(s State) {
+	if s.SecretSuffix != "" {
+		c.check("state.secretSuffix", names.CheckSuffix(s.SecretSuffix))
+	}
+	if url.PathEscape(s.Workspace) != s.Workspace || strings.Trim(s.Workspace, ".") == "" {
+		c.Problem("state.workspace", "%q is not a workspace name: use letters, digits and dashes", s.Workspace)
+	}
+	if s.HistoryLimit < 0 || s.HistoryLimit > maxHistoryLimit {
+		c.Problem("state.historyLimit", "must be from 0 to %d", maxHistoryLimit)
+	}
+}
+
+func (c checker) exactlyOne(field, choices string, given ...bool) {
+	count := 0
+	for _, isGiven := range given {
+		if isGiven {
+			count++
+		}
+	}
+	if count != 1 {
+		c.Problem(field, "needs exactly one of %s", choices)
+	}
+}
+
+func (c checker) keyRefs(field string, secret, configMap *KeyRef) {
+	if secret != nil {
+		c.objectName(field+".secretKeyRef.name", secret.Name)
+	}
+	if configMap != nil {
+		c.objectName(field+".configMapKeyRef.name", configMap.Name)
+	}
+}
+
+func (c checker) variables(s *Settings) {
+	seen := map[string]bool{}
+	for i, variable := range s.Variables {
+		field := fmt.Sprintf("variables[%d]", i)
+		if seen[variable.Name] {
+			c.Problem(field+".name", "%q is set twice: keep one", variable.Name)
+		}
+		seen[variable.Name] = true
+		c.exactlyOne(field, "value and valueFrom", variable.Value.JSON != nil, variable.ValueFrom != nil)
+		if from := variable.ValueFrom; from != nil {
+			c.exactlyOne(field+".valueFrom", "secretKeyRef and configMapKeyRef", from.SecretKeyRef != nil, from.ConfigMapKeyRef != nil)
+			c.keyRefs(field+".valueFrom", from.SecretKeyRef, from.ConfigMapKeyRef)
+		}
+	}
+	for i, file := range s.VariableFiles {
+		if file == "" || path.IsAbs(file) || !filepath.IsLocal(path.Join(s.Source.Path, file)) {
+			c.Problem(fmt.Sprintf("variableFiles[%d]", i), "%q leaves the source: give a path relative to the root module", file)
+		}
+	}
+}
+
+func (c checker) env(s *Settings) {
+	for i, env := range s.Env {
+		field := fmt.Sprintf("env[%d]", i)
+		if strings.ContainsAny(env.Name, "=\x00") {
+			c.Problem(field+".name", "%q cannot name an environment variable: put the value under `value`", env.Name)
+		}
+		if from := env.ValueFrom; from != nil {
+			c.exactlyOne(field, "value and valueFrom", env.Value != "", true)
+			c.exactlyOne(field+".valueFrom", "secretKeyRef and configMapKeyRef", from.SecretKeyRef != nil, from.ConfigMapKeyRef != nil)
+			c.keyRefs(field+".valueFrom", from.SecretKeyRef, from.ConfigMapKeyRef)
+		}
+	}
+	for i, from := range s.EnvFrom {
+		field := fmt.Sprintf("envFrom[%d]", i)
+		c.exactlyOne(field, "secretRef and configMapRef", from.SecretRef != nil, from.ConfigMapRef != nil)
+		for _, ref := range []*ObjectRef{from.SecretRef, from.ConfigMapRef} {
+			if ref != nil {
+				c.objectName(field, ref.Name)
+			}
+		}
+	}
+}

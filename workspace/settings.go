@@ -1,0 +1,223 @@
+// Package workspace defines a workspace's settings, the file workspace.yaml: their types, defaults
+// and validation. It does no I/O.
+package workspace
+
+import (
+	"encoding/json"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tfagent/tfagent/internal/strictyaml"
+)
+
+// FileName is the ConfigMap key, or the file in --dir, that holds the settings.
+const FileName = "workspace.yaml"
+
+// Settings say where a workspace's configuration comes from and how it is run.
+type Settings struct {
+	// The version of this format.
+	APIVersion string `yaml:"apiVersion" default:"tfagent.dev/v1alpha1" enum:"tfagent.dev/v1alpha1"`
+	// Where the configuration comes from, beside the ConfigMap's own keys.
+	Source Source `yaml:"source"`
+	// Which engine runs it.
+	Engine Engine `yaml:"engine"`
+	// Where its state is kept.
+	State State `yaml:"state"`
+	// Input variables. They win over variable files and TF_VAR_ variables.
+	Variables []Variable `yaml:"variables"`
+	// Variable files, relative to the root module. Later ones win.
+	VariableFiles []string `yaml:"variableFiles"`
+	// Environment variables for the engine, on top of the pod's.
+	Env []EnvVar `yaml:"env"`
+	// Secrets and ConfigMaps whose keys become environment variables. env wins over them.
+	EnvFrom []EnvFromSource `yaml:"envFrom"`
+	// What becomes of a plan with changes: it awaits approval, is applied, or is only reported.
+	ApplyPolicy ApplyPolicy `yaml:"applyPolicy" default:"Manual" enum:"Manual,Automatic,Never"`
+	// Whether the first changes after an apply was cut off await approval even under Automatic.
+	InterruptionPolicy InterruptionPolicy `yaml:"interruptionPolicy" default:"RequireApproval" enum:"RequireApproval,Continue"`
+	// When `tfagent serve` plans without being asked.
+	Schedule *Schedule `yaml:"schedule"`
+	// While true, an apply finishes and nothing new starts.
+	Suspend bool `yaml:"suspend"`
+	// How long one run may take before the engine is stopped gracefully.
+	Timeout time.Duration `yaml:"timeout" default:"1h"`
+	// Where the root module's outputs are published.
+	Outputs Outputs `yaml:"outputs"`
+}
+
+// ApplyPolicy says what becomes of a plan that has changes.
+type ApplyPolicy string
+
+// The apply policies.
+const (
+	Manual    ApplyPolicy = "Manual"
+	Automatic ApplyPolicy = "Automatic"
+	Never     ApplyPolicy = "Never"
+)
+
+// InterruptionPolicy says what follows an apply that was cut off.
+type InterruptionPolicy string
+
+// The interruption policies.
+const (
+	InterruptionRequireApproval InterruptionPolicy = "RequireApproval"
+	InterruptionContinue        InterruptionPolicy = "Continue"
+)
+
+// Source is a remote configuration, and the root module's place in it.
+type Source struct {
+	// A git repository.
+	Git *GitSource `yaml:"git"`
+	// The root module's folder within the source or --dir. Modules at ../ within the source work.
+	Path string `yaml:"path" default:"."`
+	// How often `tfagent serve` looks for a new revision.
+	PollInterval time.Duration `yaml:"pollInterval" default:"1m"`
+}
+
+// GitSource is one revision of a git repository.
+type GitSource struct {
+	// An https, http, ssh or file URL, or user@host:path.
+	URL string `yaml:"url" required:"true"`
+	// A branch, a tag or a full commit ID. HEAD is the repository's default branch.
+	Ref string `yaml:"ref" default:"HEAD"`
+	// A Secret with `username` and `password`, or `identity` and `known_hosts`, and optionally `ca.crt`.
+	SecretName string `yaml:"secretName"`
+}
+
+// EngineName is Terraform or OpenTofu.
+type EngineName string
+
+// The engines.
+const (
+	Terraform EngineName = "Terraform"
+	OpenTofu  EngineName = "OpenTofu"
+)
+
+// Engine chooses the program that plans and applies.
+type Engine struct {
+	// Terraform 1.0 or later, or OpenTofu 1.6 or later.
+	Name EngineName `yaml:"name" default:"Terraform" enum:"Terraform,OpenTofu"`
+	// A version or a constraint such as "~> 1.9.0". The default is the configuration's required_version.
+	Version string `yaml:"version"`
+}
+
+// Backend says who writes the state.
+type Backend string
+
+// The backends.
+const (
+	// Managed state is written by the agent, to the stock kubernetes backend's Secrets.
+	Managed Backend = "Managed"
+	// Configured state is written by the engine, to the backend that the configuration declares.
+	Configured Backend = "Configured"
+)
+
+// State says where the state is kept.
+type State struct {
+	// What terraform.workspace returns.
+	Workspace string `yaml:"workspace" default:"default"`
+	// The end of the state Secret's name. The default is the backend block's secret_suffix, else the workspace's name.
+	SecretSuffix string `yaml:"secretSuffix"`
+	// Who writes the state. The default is Managed for no backend, `local` and `kubernetes`, and else Configured.
+	Backend Backend `yaml:"backend" enum:"Managed,Configured"`
+	// How many snapshots are kept, at most 100.
+	HistoryLimit int32 `yaml:"historyLimit" default:"10"`
+}
+
+// Variable gives one input variable its value.
+type Variable struct {
+	// The variable's name in the root module.
+	Name string `yaml:"name" required:"true"`
+	// Any YAML value.
+	Value Value `yaml:"value"`
+	// Where the value is read from. Text for a list, map or object is read as HCL or JSON.
+	ValueFrom *VariableSource `yaml:"valueFrom"`
+}
+
+// Value is any YAML value.
+type Value struct {
+	// JSON is nil if no value was given.
+	JSON json.RawMessage
+	// Text is a number or a boolean as it was typed: a string variable must get 1.10, not 1.1.
+	Text string
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (v *Value) UnmarshalYAML(node *yaml.Node) (err error) {
+	if tag := node.ShortTag(); tag == "!!int" || tag == "!!float" || tag == "!!bool" {
+		v.Text = node.Value
+	}
+	v.JSON, err = strictyaml.JSON(node)
+	return err
+}
+
+// VariableSource names one place that holds a variable's value.
+type VariableSource struct {
+	// A key of a Secret. Its value is redacted from all output.
+	SecretKeyRef *KeyRef `yaml:"secretKeyRef"`
+	// A key of a ConfigMap.
+	ConfigMapKeyRef *KeyRef `yaml:"configMapKeyRef"`
+}
+
+// KeyRef names a key of a Secret or a ConfigMap in the workspace's namespace.
+type KeyRef struct {
+	// The object's name.
+	Name string `yaml:"name" required:"true"`
+	// The key.
+	Key string `yaml:"key" required:"true"`
+	// Whether the value is left unset, not an error, when the object or the key is missing.
+	Optional bool `yaml:"optional"`
+}
+
+// EnvVar is one environment variable.
+type EnvVar struct {
+	// Its name.
+	Name string `yaml:"name" required:"true"`
+	// Its value, taken literally.
+	Value string `yaml:"value"`
+	// Where the value is read from.
+	ValueFrom *EnvVarSource `yaml:"valueFrom"`
+}
+
+// EnvVarSource names one place that holds an environment variable's value.
+type EnvVarSource struct {
+	// A key of a Secret. Its value is redacted from all output.
+	SecretKeyRef *KeyRef `yaml:"secretKeyRef"`
+	// A key of a ConfigMap.
+	ConfigMapKeyRef *KeyRef `yaml:"configMapKeyRef"`
+}
+
+// EnvFromSource turns every key of one object into an environment variable.
+type EnvFromSource struct {
+	// Text put before each key.
+	Prefix string `yaml:"prefix"`
+	// A Secret. Its values are redacted from all output.
+	SecretRef *ObjectRef `yaml:"secretRef"`
+	// A ConfigMap.
+	ConfigMapRef *ObjectRef `yaml:"configMapRef"`
+}
+
+// ObjectRef names a Secret or a ConfigMap in the workspace's namespace.
+type ObjectRef struct {
+	// The object's name.
+	Name string `yaml:"name" required:"true"`
+	// Whether a missing object is skipped, not an error.
+	Optional bool `yaml:"optional"`
+}
+
+// Schedule is a cron schedule.
+type Schedule struct {
+	// Five fields, or @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION.
+	Cron string `yaml:"cron" required:"true"`
+	// An IANA time zone.
+	TimeZone string `yaml:"timeZone" default:"UTC"`
+}
+
+// Outputs names the objects that receive the outputs: a key each, and outputs.json with their types.
+type Outputs struct {
+	// A Secret for all outputs.
+	SecretName string `yaml:"secretName"`
+	// A ConfigMap for the outputs that are not sensitive.
+	ConfigMapName string `yaml:"configMapName"`
+}
