@@ -1,0 +1,115 @@
+// Package diagnose turns what a failing engine prints into a few lines that say what went wrong.
+//
+// Source snippets and the values shown under them are dropped, since they may hold secrets.
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+)
+
+// Diagnostic is one error or warning.
+type Diagnostic struct {
+	Warning bool
+	Summary string
+	// Detail has a line for each paragraph.
+	Detail  string
+	File    string
+	Line    int
+	Address string
+}
+
+// FromJSON converts the engine's JSON form.
+func FromJSON(from tfjson.Diagnostic, address string) Diagnostic {
+	d := Diagnostic{Warning: from.Severity != tfjson.DiagnosticSeverityError, Summary: from.Summary, Detail: from.Detail, Address: address}
+	if from.Range != nil {
+		d.File, d.Line = from.Range.Filename, from.Range.Start.Line
+	}
+	return d
+}
+
+// heading is the place and the summary.
+func (d Diagnostic) heading() string {
+	var place []string
+	if d.File != "" {
+		place = append(place, fmt.Sprintf("%s line %d", d.File, d.Line))
+	}
+	if d.Address != "" {
+		place = append(place, d.Address)
+	}
+	if len(place) == 0 {
+		return d.Summary
+	}
+	return strings.Join(place, ", ") + ": " + d.Summary
+}
+
+func (d Diagnostic) lines() []string {
+	lines := []string{"Error: " + d.heading()}
+	if d.Warning {
+		lines[0] = "Warning: " + d.heading()
+	}
+	for line := range strings.Lines(d.Detail) {
+		if line = strings.TrimRight(line, " \n"); line != "" {
+			lines = append(lines, "  "+line)
+		}
+	}
+	return lines
+}
+
+var (
+	placeLine   = regexp.MustCompile(`^  on (.+) line (\d+)(, in .*)?:$`)
+	addressLine = regexp.MustCompile(`^  with (.+),$`)
+)
+
+// textParser reads diagnostics in the form that the engine prints for people.
+type textParser struct {
+	found     []Diagnostic
+	detail    strings.Builder
+	inSnippet bool
+	// wrapped is set if the last line may go on in the next. Joining them again makes a secret
+	// that has spaces whole, so that it can be redacted.
+	wrapped bool
+}
+
+const maxDetail = 64 << 10
+
+// line takes one line, and reports whether it belongs to a diagnostic.
+func (p *textParser) line(line string) bool {
+	if summary, isError := strings.CutPrefix(line, "Error: "); isError {
+		p.start(Diagnostic{Summary: summary})
+	} else if summary, isWarning := strings.CutPrefix(line, "Warning: "); isWarning {
+		p.start(Diagnostic{Summary: summary, Warning: true})
+	} else if len(p.found) > 0 {
+		p.body(line, &p.found[len(p.found)-1])
+	}
+	return len(p.found) > 0
+}
+
+func (p *textParser) start(d Diagnostic) {
+	p.found = append(p.found, d)
+	p.detail, p.inSnippet, p.wrapped = strings.Builder{}, false, false
+}
+
+func (p *textParser) body(line string, d *Diagnostic) {
+	if line == "" {
+		p.inSnippet, p.wrapped = false, false
+	} else if place := placeLine.FindStringSubmatch(line); place != nil {
+		d.File, p.inSnippet = place[1], true
+		d.Line, _ = strconv.Atoi(place[2])
+	} else if address := addressLine.FindStringSubmatch(line); address != nil {
+		d.Address = address[1]
+	} else if !p.inSnippet && p.detail.Len() < maxDetail {
+		prose := !strings.HasPrefix(line, " ")
+		if p.wrapped && prose {
+			p.detail.WriteByte(' ')
+		} else if p.detail.Len() > 0 {
+			p.detail.WriteByte('\n')
+		}
+		p.detail.WriteString(line)
+		d.Detail, p.wrapped = p.detail.String(), prose
+	}
+}

@@ -1,0 +1,112 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Report gathers what one engine command said. Its methods may be called at the same time.
+type Report struct {
+	mu             sync.Mutex
+	stdout, stderr textParser
+	structured     []Diagnostic
+	trace          traceParser
+	exits          []exit
+	// actions are what the resources that failed were doing.
+	actions map[string]string
+}
+
+// Stdout takes a line of text output, and reports whether it is part of a diagnostic.
+func (r *Report) Stdout(line string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stdout.line(line)
+}
+
+// Stderr takes a line of error output.
+func (r *Report) Stderr(line string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.trace.line(line) {
+		r.stderr.line(line)
+	}
+}
+
+// Log takes a line of the engine's own log.
+func (r *Report) Log(line string) {
+	if ended, found := parseExit(line); found {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.exits = append(r.exits, ended)
+	}
+}
+
+// Add takes a diagnostic from the JSON stream.
+func (r *Report) Add(d Diagnostic) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.structured = append(r.structured, d)
+}
+
+// Errored notes the action in which a resource failed.
+func (r *Report) Errored(address, action string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.actions == nil {
+		r.actions = map[string]string{}
+	}
+	r.actions[address] = action
+}
+
+// The methods below are for when the command has ended.
+
+func (r *Report) all() []Diagnostic {
+	return slices.Concat(r.structured, r.stdout.found, r.stderr.found)
+}
+
+func (r *Report) errors() []Diagnostic {
+	return slices.DeleteFunc(r.all(), func(d Diagnostic) bool { return d.Warning })
+}
+
+// Failed reports whether there was an error.
+func (r *Report) Failed() bool { return len(r.errors()) > 0 }
+
+// Summary is the first error on one line, and how many more there are.
+func (r *Report) Summary() string {
+	errors := r.errors()
+	summary := errors[0].heading()
+	if detail := errors[0].Detail; detail != "" {
+		summary += ": " + detail
+	}
+	if len(errors) > 1 {
+		summary = fmt.Sprintf("%s (and %d more in the log)", summary, len(errors)-1)
+	}
+	return summary
+}
+
+// Lines renders the diagnostics for the log. Those that only follow from a crash become a count.
+func (r *Report) Lines() (lines []string) {
+	crash := r.Crash()
+	for _, d := range r.all() {
+		if crash == nil || !followsCrash(d) {
+			lines = append(lines, d.lines()...)
+		}
+	}
+	if crash != nil {
+		lines = append(lines, crash.lines()...)
+	}
+	if r.trace.engine != nil {
+		lines = append(lines, r.trace.engine[:min(len(r.trace.engine), 20)]...)
+	}
+	return lines
+}
+
+// EnginePanic is the message with which the engine itself panicked, if it did.
+func (r *Report) EnginePanic() string {
+	if len(r.trace.engine) == 0 {
+		return ""
+	}
+	return strings.TrimSpace(r.trace.engine[0])
+}

@@ -1,0 +1,151 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfagent/tfagent/internal/diagnose"
+	"github.com/tfagent/tfagent/internal/proc"
+)
+
+const defaultWorkspace = "default"
+
+// Override files apply in name order, and the last wins.
+const overrideFile = "~tfagent_override.tf"
+
+// The block names no path: a saved plan would remember it, and write there from another pod.
+const overrideText = "terraform {\n  backend \"local\" {}\n}\n"
+
+// StatePath is the local state file. The engine rewrites it in place, so it is often empty.
+func (r *Runner) StatePath() string {
+	if r.config.Workspace == defaultWorkspace {
+		return filepath.Join(r.config.Dir, "terraform.tfstate")
+	}
+	return filepath.Join(r.config.Dir, "terraform.tfstate.d", r.config.Workspace, "terraform.tfstate")
+}
+
+// Init installs modules and providers, sets up the backend and selects the workspace.
+func (r *Runner) Init(ctx context.Context) error {
+	if r.config.LocalState {
+		path := filepath.Join(r.config.Dir, overrideFile)
+		err := errors.Join(os.RemoveAll(path), os.WriteFile(path, []byte(overrideText), 0o600), os.MkdirAll(filepath.Dir(r.StatePath()), 0o700))
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.init(ctx); err != nil {
+		return err
+	}
+	if r.config.LocalState {
+		return r.checkOverride()
+	}
+	return r.selectWorkspace(ctx)
+}
+
+func (r *Runner) init(ctx context.Context, options ...tfexec.InitOption) error {
+	// Terraform prints an error for a missing cache folder, and goes on without it.
+	if cache := proc.Lookup(r.config.Env, "TF_PLUGIN_CACHE_DIR"); cache != "" {
+		if err := os.MkdirAll(cache, 0o700); err != nil {
+			return fmt.Errorf("TF_PLUGIN_CACHE_DIR: %w", err)
+		}
+	}
+	return r.run(ctx, command{
+		name: "init",
+		do:   func(ctx context.Context) error { return r.tf.Init(ctx, options...) },
+		stdout: func(line string, report *diagnose.Report) {
+			if strings.HasSuffix(line, "has been successfully initialized!") || report.Stdout(line) {
+				return
+			}
+			if strings.HasPrefix(line, "- Installed ") || strings.HasPrefix(line, "- Using ") || strings.HasPrefix(line, "Downloading ") {
+				r.print(line)
+			}
+		},
+	})
+}
+
+// checkOverride makes sure that no override file of the user's, and no argument, has beaten ours.
+func (r *Runner) checkOverride() error {
+	data, err := os.ReadFile(filepath.Join(r.config.Dir, ".terraform", "terraform.tfstate"))
+	if err != nil {
+		return fmt.Errorf("read the backend that init set up: %w", err)
+	}
+	var recorded struct {
+		Backend struct {
+			Type   string
+			Config struct {
+				Path         string
+				WorkspaceDir string `json:"workspace_dir"`
+			}
+		}
+	}
+	if err := json.Unmarshal(data, &recorded); err != nil {
+		return fmt.Errorf("read the backend that init set up: %w", err)
+	}
+	if backend := recorded.Backend; backend.Type != "local" || backend.Config.Path+backend.Config.WorkspaceDir != "" {
+		return fmt.Errorf("init set up another backend (%s) than tfagent's: remove the override file that sorts after %s, "+
+			"or the -backend-config in TF_CLI_ARGS_init, or set state.backend to Configured", backend.Type, overrideFile)
+	}
+	return nil
+}
+
+func (r *Runner) selectWorkspace(ctx context.Context) error {
+	name := r.config.Workspace
+	if name == defaultWorkspace {
+		return nil
+	}
+	return r.run(ctx, command{name: "workspace select", do: func(ctx context.Context) error {
+		err := r.tf.WorkspaceSelect(ctx, name)
+		if err != nil && strings.Contains(err.Error(), "doesn't exist") {
+			return r.tf.WorkspaceNew(ctx, name)
+		}
+		return err
+	}})
+}
+
+// Validate checks the configuration with no backend, state or variable values.
+func (r *Runner) Validate(ctx context.Context) error {
+	if err := r.init(ctx, tfexec.Backend(false)); err != nil {
+		return err
+	}
+	report := &diagnose.Report{}
+	err := r.run(ctx, command{name: "validate", do: func(ctx context.Context) error {
+		result, err := r.tf.Validate(ctx)
+		if err == nil {
+			for _, diagnostic := range result.Diagnostics {
+				report.Add(diagnose.FromJSON(diagnostic, ""))
+			}
+		}
+		return err
+	}})
+	if err == nil && report.Failed() {
+		return &Error{message: report.Summary()}
+	}
+	return err
+}
+
+// PullState returns the state as the engine reads it: from any backend, and decrypted.
+func (r *Runner) PullState(ctx context.Context) ([]byte, error) {
+	var state string
+	err := r.run(ctx, command{name: "state pull", do: func(ctx context.Context) (err error) {
+		state, err = r.tf.StatePull(ctx)
+		return err
+	}})
+	return []byte(state), err
+}
+
+// PushState writes a state through the engine, which encrypts it if the configuration says so.
+func (r *Runner) PushState(ctx context.Context, state []byte) error {
+	path := r.scratch("pushed.tfstate")
+	if err := os.WriteFile(path, state, 0o600); err != nil {
+		return err
+	}
+	err := r.run(ctx, command{name: "state push", do: func(ctx context.Context) error { return r.tf.StatePush(ctx, path) }})
+	return errors.Join(err, os.Remove(path))
+}

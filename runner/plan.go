@@ -1,0 +1,74 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/tfagent/tfagent/internal/diagnose"
+)
+
+// Plan is a plan as the engine rendered it.
+type Plan struct {
+	// HasChanges is true of any plan worth applying, even one that only moves or changes outputs.
+	HasChanges bool
+	// Text is the rendering, with the values that the engine knows to be sensitive masked.
+	Text string
+}
+
+// What the engine prints for each resource while it reads them all is no part of the plan.
+var progressLine = regexp.MustCompile(`^\S.*: (Refreshing state\.\.\.|Reading\.\.\.|Still \w+\.\.\.|Read complete after|Preparing import\.\.\.|` +
+	`Opening\.\.\.|Open(ing)? complete after|Closing\.\.\.|Clos(e|ing) complete after)`)
+
+// Plan writes a plan to PlanPath, to destroy everything if destroy is set. It logs only diagnostics,
+// so that the caller can learn what is secret in the plan before it shows the text.
+//
+// It asks for text, not JSON: the JSON stream has no rendering, which would take a second start of
+// the engine and of every provider.
+func (r *Runner) Plan(ctx context.Context, destroy bool) (Plan, error) {
+	if err := os.RemoveAll(r.PlanPath()); err != nil {
+		return Plan{}, err
+	}
+	options := []tfexec.PlanOption{tfexec.Out(r.PlanPath()), tfexec.Destroy(destroy)}
+	for _, file := range r.config.VariableFiles {
+		options = append(options, tfexec.VarFile(file))
+	}
+	var plan Plan
+	var text strings.Builder
+	err := r.run(ctx, command{
+		name: "plan",
+		do: func(ctx context.Context) (err error) {
+			plan.HasChanges, err = r.tf.Plan(ctx, options...)
+			return err
+		},
+		stdout: func(line string, report *diagnose.Report) {
+			if !report.Stdout(line) && (strings.HasPrefix(line, " ") || !progressLine.MatchString(line)) {
+				text.WriteString(line + "\n")
+			}
+		},
+	})
+	if err != nil {
+		return Plan{}, err
+	}
+	// The library takes any exit status 2 for "changes", and that is also how a Go program panics.
+	if _, err := os.Stat(r.PlanPath()); err != nil {
+		return Plan{}, &Error{Ending: Crashed, message: fmt.Sprintf("%s ended without writing a plan", r.config.Engine.Name)}
+	}
+	plan.Text = strings.Trim(text.String(), "\n")
+	return plan, nil
+}
+
+// Inspect returns the JSON form of the plan at PlanPath. It has sensitive values in the clear.
+func (r *Runner) Inspect(ctx context.Context) (*tfjson.Plan, error) {
+	var plan *tfjson.Plan
+	err := r.run(ctx, command{name: "show", do: func(ctx context.Context) (err error) {
+		plan, err = r.tf.ShowPlanFile(ctx, r.PlanPath(), tfexec.JSONNumber(true))
+		return err
+	}})
+	return plan, err
+}
