@@ -1,0 +1,178 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/digest"
+	"github.com/tfagent/tfagent/internal/proc"
+	"github.com/tfagent/tfagent/workspace"
+)
+
+// git fetches with the git program, which the engines need for modules anyway.
+type git struct {
+	workspace.GitSource
+	options Options
+	env     []string
+}
+
+var (
+	fullCommit  = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
+	shortCommit = regexp.MustCompile(`^[0-9a-fA-F]{6,39}$`)
+)
+
+func openGit(settings workspace.GitSource, options Options) (Remote, error) {
+	env, err := gitEnv(settings, options)
+	return &git{GitSource: settings, options: options, env: env}, err
+}
+
+func (g *git) Env() []string { return g.env }
+
+// Resolve returns a commit ID. A tag wins over a branch of the same name, as in git itself.
+func (g *git) Resolve(ctx context.Context) (string, error) {
+	if fullCommit.MatchString(g.Ref) {
+		return strings.ToLower(g.Ref), nil
+	}
+	candidates := []string{g.Ref + "^{}", g.Ref, "refs/tags/" + g.Ref + "^{}", "refs/tags/" + g.Ref, "refs/heads/" + g.Ref}
+	listing, err := g.run(ctx, g.options.PrivateDir, slices.Concat([]string{"ls-remote", "--", g.URL}, candidates)...)
+	if err != nil {
+		return "", err
+	}
+	commits := map[string]string{}
+	for line := range strings.Lines(listing) {
+		commit, name, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		commits[name] = commit
+	}
+	for _, name := range candidates {
+		if commit := commits[name]; commit != "" {
+			return commit, nil
+		}
+	}
+	if shortCommit.MatchString(g.Ref) {
+		return "", fmt.Errorf("%s has no branch or tag %q: if that is a commit, give all 40 digits in source.git.ref", g.URL, g.Ref)
+	}
+	return "", fmt.Errorf("%s has no branch or tag %q: correct source.git.ref", g.URL, g.Ref)
+}
+
+func (g *git) Use(ctx context.Context, commit string, read func(Folder) error) error {
+	return withEntry(ctx, g.options.CacheDir, "git "+g.URL, func(dir string) error {
+		if err := g.checkOut(ctx, dir, commit); err != nil {
+			return err
+		}
+		return read(Folder{Path: dir})
+	})
+}
+
+func (g *git) checkOut(ctx context.Context, dir, commit string) error {
+	// The stamp is absent while git works. A git that was killed leaves lock files, so start afresh.
+	stamp := filepath.Join(dir, ".git", "tfagent-commit")
+	current, err := os.ReadFile(stamp)
+	if string(current) == commit {
+		return nil
+	}
+	if err != nil {
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+		if _, err := g.run(ctx, filepath.Dir(dir), "init", "--quiet", "--template=", dir); err != nil {
+			return err
+		}
+	}
+	if err := os.RemoveAll(stamp); err != nil {
+		return err
+	}
+	if err := g.fetch(ctx, dir, commit); err != nil {
+		if ctx.Err() == nil { // the repository is sound, and worth keeping through an outage
+			err = errors.Join(err, os.WriteFile(stamp, current, 0o600))
+		}
+		return err
+	}
+	if err := g.update(ctx, dir, commit); err != nil {
+		return err
+	}
+	return os.WriteFile(stamp, []byte(commit), 0o600)
+}
+
+// fetch keeps the commit under a ref, so that the next fetch can ask for only what moved.
+func (g *git) fetch(ctx context.Context, dir, commit string) error {
+	if _, err := g.run(ctx, dir, "cat-file", "-e", commit); err == nil {
+		return nil
+	}
+	if _, err := g.run(ctx, dir, "config", "remote.origin.url", g.URL); err != nil {
+		return err
+	}
+	fetch := func(what string) error {
+		_, err := g.run(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "origin",
+			"+"+what+":refs/tfagent/"+digest.Text(g.Ref))
+		return err
+	}
+	err := fetch(commit)
+	if err != nil && !fullCommit.MatchString(g.Ref) && strings.Contains(err.Error(), "unadvertised") {
+		return fetch(g.Ref) // an old server gives a tagged commit only by the tag's name
+	}
+	return err
+}
+
+func (g *git) update(ctx context.Context, dir, commit string) error {
+	steps := [][]string{{"checkout", "--quiet", "--force", "--detach", commit}, {"clean", "--quiet", "-ffdx"}}
+	if _, err := g.run(ctx, dir, "cat-file", "-e", commit+":.gitmodules"); err == nil {
+		steps = append(steps,
+			[]string{"submodule", "--quiet", "sync", "--recursive"},
+			[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force", "--checkout", "--depth=1"})
+	}
+	for _, arguments := range steps {
+		if _, err := g.run(ctx, dir, arguments...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *git) run(ctx context.Context, dir string, arguments ...string) (string, error) {
+	// Nothing may outlive the command, and old commits need not be kept.
+	settings := []string{"-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false", "-c", "gc.pruneExpire=now",
+		"-c", "core.logAllRefUpdates=false", "-c", "core.autocrlf=false"}
+	command := exec.CommandContext(ctx, "git", append(settings, arguments...)...)
+	command.Dir, command.Env = dir, slices.Concat(g.options.Env, g.env, []string{"LC_ALL=C"})
+	command.WaitDelay = time.Second
+	proc.KillGroupOnCancel(command)
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := command.Run()
+	switch {
+	case err == nil:
+		return stdout.String(), nil
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case stderr.Len() == 0:
+		return "", fmt.Errorf("git %s: %w", arguments[0], err)
+	}
+	said := strings.Join(strings.Fields(stderr.String()), " ")
+	return "", fmt.Errorf("git %s of %s: %.1000s%s", arguments[0], g.URL, said, advice(said))
+}
+
+func advice(said string) string {
+	for _, known := range []struct{ symptom, fix string }{
+		{"Host key verification failed", "put the server's key under known_hosts in the Secret that source.git.secretName names"},
+		{"Permission denied (", "put a key that the server accepts under identity in the Secret that source.git.secretName names"},
+		{"could not read Username", "set source.git.secretName to a Secret with username and password"},
+		{"Authentication failed", "check username and password in the Secret that source.git.secretName names"},
+		{"certificate", "put the server's CA under ca.crt in the Secret that source.git.secretName names"},
+		{"submodule", "check that the submodule's pinned commit is pushed and that the credential can read it"},
+		{"not our ref", "check source.git.ref"},
+	} {
+		if strings.Contains(said, known.symptom) {
+			return " (" + known.fix + ")"
+		}
+	}
+	return " (check source.git.url)"
+}

@@ -1,0 +1,68 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/tfagent/tfagent/internal/digest"
+	"github.com/tfagent/tfagent/workspace"
+)
+
+// Remote is a source that lives on a server.
+type Remote interface {
+	// Resolve returns the revision that the settings name at this moment.
+	Resolve(ctx context.Context) (string, error)
+	// Use calls read with the files of a revision, fetching them unless they are cached.
+	Use(ctx context.Context, revision string, read func(Folder) error) error
+	// Env is what the engine needs in its environment to fetch modules with the same credential.
+	Env() []string
+}
+
+// Options are what a Remote needs besides its settings.
+type Options struct {
+	CacheDir string
+	// PrivateDir receives credentials that must be files.
+	PrivateDir string
+	// Secret is the data of the Secret that the settings name.
+	Secret map[string][]byte
+	// Env is the environment of programs that are started.
+	Env []string
+}
+
+// Open returns the remote source in settings, or nil if there is none.
+func Open(settings workspace.Source, options Options) (Remote, error) {
+	if settings.Git != nil {
+		return openGit(*settings.Git, options)
+	}
+	return nil, nil
+}
+
+// SecretName is the Secret that a source's credential is in, if any.
+func SecretName(settings workspace.Source) string {
+	if settings.Git != nil {
+		return settings.Git.SecretName
+	}
+	return ""
+}
+
+// withEntry calls use with the cache folder for key, which no other process uses meanwhile.
+func withEntry(ctx context.Context, cacheDir, key string, use func(dir string) error) error {
+	dir := filepath.Join(cacheDir, "sources", digest.Text(key))
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(dir + ".lock")
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return fmt.Errorf("lock the source cache: %w", err)
+	}
+	return errors.Join(use(dir), lock.Close())
+}
+
+// IsRemote reports whether the settings name a source on a server.
+func IsRemote(settings workspace.Source) bool { return settings.Git != nil }

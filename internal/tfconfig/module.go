@@ -1,0 +1,166 @@
+package tfconfig
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// module is one folder's files, with the override files merged in.
+type module struct {
+	files            int // not counting override files, which are no configuration by themselves
+	requiredVersions []string
+	backend          Backend
+	variables        map[string]Variable
+	calls            map[string]string // module name to source
+	encrypted        bool
+}
+
+func readModule(root, dir string, openTofu bool) (*module, error) {
+	primary, overrides, err := files(dir, openTofu)
+	if err != nil {
+		return nil, err
+	}
+	m := &module{files: len(primary), variables: map[string]Variable{}, calls: map[string]string{}}
+	for i, name := range slices.Concat(primary, overrides) {
+		path := filepath.Join(dir, name)
+		shown, _ := filepath.Rel(root, path)
+		body, err := parseFile(path, shown)
+		if err != nil {
+			return nil, err
+		}
+		m.merge(body, i >= len(primary))
+	}
+	return m, nil
+}
+
+func parseFile(path, shown string) (hcl.Body, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var file *hcl.File
+	var diagnostics hcl.Diagnostics
+	if strings.HasSuffix(path, ".json") {
+		file, diagnostics = hcljson.Parse(data, shown)
+	} else {
+		file, diagnostics = hclsyntax.ParseConfig(data, shown, hcl.InitialPos)
+	}
+	if !diagnostics.HasErrors() {
+		return file.Body, nil
+	}
+	if strings.HasSuffix(path, ".json") && strings.HasPrefix(string(data[:min(3, len(data))]), "\ufeff") {
+		diagnostics[0].Detail = "The file starts with a byte-order mark, which the engine refuses in JSON. Save it without one."
+	}
+	return nil, &SyntaxError{diagnostics}
+}
+
+// content returns what a body has of these attributes and blocks. A block is "type" or "type label".
+// What is wrong beyond syntax is left to the engine, which says it better.
+func content(body hcl.Body, attributes []string, blocks ...string) *hcl.BodyContent {
+	schema := &hcl.BodySchema{}
+	for _, name := range attributes {
+		schema.Attributes = append(schema.Attributes, hcl.AttributeSchema{Name: name})
+	}
+	for _, block := range blocks {
+		words := strings.Fields(block)
+		schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: words[0], LabelNames: words[1:]})
+	}
+	found, _, _ := body.PartialContent(schema)
+	return found
+}
+
+// literal returns an attribute's value, or cty.NilVal if it is absent or not a constant.
+func literal(attribute *hcl.Attribute) cty.Value {
+	if attribute == nil {
+		return cty.NilVal
+	}
+	value, diagnostics := attribute.Expr.Value(&hcl.EvalContext{})
+	if diagnostics.HasErrors() || !value.IsWhollyKnown() || value.IsNull() {
+		return cty.NilVal
+	}
+	return value
+}
+
+func text(value cty.Value) (string, bool) {
+	if value.IsNull() || value.Type() != cty.String {
+		return "", false
+	}
+	return value.AsString(), true
+}
+
+func (m *module) merge(body hcl.Body, override bool) {
+	for _, block := range content(body, nil, "terraform", "variable name", "module name").Blocks {
+		switch block.Type {
+		case "terraform":
+			m.mergeSettings(block.Body, override)
+		case "variable":
+			m.variables[block.Labels[0]] = mergeVariable(m.variables[block.Labels[0]], block.Body)
+		case "module":
+			if source, ok := text(literal(content(block.Body, []string{"source"}).Attributes["source"])); ok {
+				m.calls[block.Labels[0]] = source
+			}
+		}
+	}
+}
+
+func (m *module) mergeSettings(body hcl.Body, override bool) {
+	settings := content(body, []string{"required_version"}, "backend type", "cloud", "encryption", "state_store type")
+	if constraint, ok := text(literal(settings.Attributes["required_version"])); ok {
+		if override {
+			m.requiredVersions = nil
+		}
+		m.requiredVersions = append(m.requiredVersions, constraint)
+	}
+	for _, block := range settings.Blocks {
+		switch block.Type {
+		case "encryption":
+			m.encrypted = true
+		case "backend":
+			m.backend = readBackend(block.Labels[0], block.Body)
+		default:
+			m.backend = Backend{Type: block.Type}
+		}
+	}
+}
+
+func mergeVariable(variable Variable, body hcl.Body) Variable {
+	for name, attribute := range content(body, []string{"type", "sensitive", "ephemeral", "default"}).Attributes {
+		value := literal(attribute)
+		switch name {
+		case "type":
+			if variable.Type = hcl.ExprAsKeyword(attribute.Expr); !slices.Contains([]string{"string", "number", "bool"}, variable.Type) {
+				variable.Type = Complex
+			}
+		case "sensitive":
+			variable.Sensitive = !value.IsNull() && !value.RawEquals(cty.False)
+		case "ephemeral":
+			variable.Ephemeral = !value.IsNull() && !value.RawEquals(cty.False)
+		case "default":
+			variable.Default = value
+		}
+	}
+	return variable
+}
+
+// ReadVariableFile returns the constant values in a .tfvars or .tfvars.json file.
+func ReadVariableFile(path, shown string) (map[string]cty.Value, error) {
+	body, err := parseFile(path, shown)
+	if err != nil {
+		return nil, err
+	}
+	attributes, _ := body.JustAttributes()
+	values := map[string]cty.Value{}
+	for name, attribute := range attributes {
+		if value, diagnostics := attribute.Expr.Value(nil); !diagnostics.HasErrors() {
+			values[name] = value
+		}
+	}
+	return values, nil
+}

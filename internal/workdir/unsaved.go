@@ -1,0 +1,116 @@
+package workdir
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tfagent/tfagent/internal/atomicfile"
+	"github.com/tfagent/tfagent/internal/kube"
+	"github.com/tfagent/tfagent/internal/tfstate"
+)
+
+// Marker stands in the folder from before an apply until its state is saved. It is a stored format.
+type Marker struct {
+	FormatVersion string `json:"formatVersion"`
+	// Record and Holder are the IDs of the workspace's record and of the apply's Lock.
+	Record string `json:"record"`
+	Holder string `json:"holder"`
+	// Live is the file that the engine writes, relative to the folder, until it has been rescued.
+	Live string `json:"live,omitempty"`
+}
+
+func (d *Dir) markerPath() string { return d.join("unsaved.json") }
+
+// UnsavedPath is the last good copy of a state that may not be saved.
+func (d *Dir) UnsavedPath() string { return d.join("unsaved.tfstate") }
+
+func (d *Dir) marker() (marker Marker, held bool) {
+	data, err := os.ReadFile(d.markerPath())
+	return marker, err == nil && json.Unmarshal(data, &marker) == nil
+}
+
+func (d *Dir) writeMarker(marker Marker) error {
+	data, err := json.Marshal(marker)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(d.markerPath(), data, 0o600)
+}
+
+// Guard notes that the engine is about to write state to live, which must outlast any crash.
+func (d *Dir) Guard(recordID, holder, live string) error {
+	relative, err := filepath.Rel(d.path, live)
+	if err != nil {
+		return err
+	}
+	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holder: holder, Live: relative})
+}
+
+// Keep guards a state that is in memory.
+func (d *Dir) Keep(recordID, holder string, state []byte) error {
+	if err := atomicfile.Write(d.UnsavedPath(), state, 0o600); err != nil {
+		return err
+	}
+	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holder: holder})
+}
+
+// Capture returns the state in live if it is whole at this moment, and keeps it as the last good
+// copy. If it cannot be kept, as on a full disk, it is returned with the error.
+func (d *Dir) Capture(live string) ([]byte, error) {
+	before, err := os.Stat(live)
+	if err != nil || before.Size() == 0 {
+		return nil, nil
+	}
+	data, err := os.ReadFile(live)
+	if err != nil {
+		return nil, err
+	}
+	// The engine rewrites the file in place, and halves of two versions could parse.
+	if after, err := os.Stat(live); err != nil || !after.ModTime().Equal(before.ModTime()) || after.Size() != int64(len(data)) {
+		return nil, nil
+	}
+	if _, err := tfstate.ParseHeader(data); err != nil {
+		return nil, nil
+	}
+	return data, atomicfile.Write(d.UnsavedPath(), data, 0o600)
+}
+
+// rescue moves the newest good state out of the tree.
+func (d *Dir) rescue() error {
+	marker, held := d.marker()
+	if !held || marker.Live == "" {
+		return nil
+	}
+	if _, err := d.Capture(d.join(marker.Live)); err != nil {
+		return err
+	}
+	marker.Live = ""
+	return d.writeMarker(marker)
+}
+
+// Unsaved returns the newest state that an earlier apply left here and may not have saved, or nil,
+// and the ID of the Lock that it ran under.
+func (d *Dir) Unsaved() (state []byte, holder string, err error) {
+	marker, held := d.marker()
+	if !held {
+		return nil, "", nil
+	}
+	if err := d.rescue(); err != nil {
+		return nil, "", err
+	}
+	if state, err = os.ReadFile(d.UnsavedPath()); errors.Is(err, fs.ErrNotExist) {
+		return nil, "", d.Saved()
+	}
+	return state, marker.Holder, err
+}
+
+// Saved notes that the state is stored, and drops the copy of it.
+func (d *Dir) Saved() error {
+	if err := os.RemoveAll(d.UnsavedPath()); err != nil {
+		return err
+	}
+	return os.RemoveAll(d.markerPath())
+}
