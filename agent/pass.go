@@ -1,0 +1,204 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/kube"
+	"github.com/tfagent/tfagent/internal/record"
+	"github.com/tfagent/tfagent/statestore"
+)
+
+// After an engine's StopTimeout, each part of the clean-up has until this much later. With the
+// defaults the last ends within a pod's usual grace period of 30 s.
+const (
+	saveMargin    = 2500 * time.Millisecond
+	recordMargin  = 3500 * time.Millisecond
+	releaseMargin = 4500 * time.Millisecond
+)
+
+// session is a workspace with its Lease held, and with what was read under it.
+type session struct {
+	*worker
+	place  record.Place
+	lock   *statestore.Lock
+	seen   *observation
+	record *record.Stored
+	// patience is how long to wait for a second Lease, should the state move.
+	patience time.Duration
+	// held is every Lease taken, to be freed.
+	held []*statestore.Lock
+	// deadline ends when there is no more time to clean up in.
+	deadline context.Context
+}
+
+// pass takes the Lease and does what is due: the annotations that need no engine, and at most one
+// run. seen and remembered were read before, and only say where the Lease is. An error means that
+// nothing could be recorded.
+func (w *worker) pass(ctx context.Context, seen *observation, remembered *record.Record, commanded bool) (status record.Status, err error) {
+	if seen.configMap == nil && seen.problem != nil && len(remembered.Runs) == 0 && w.config.Dir == "" {
+		return status, seen.problem // a mistyped name should leave nothing behind
+	}
+	if err := w.ensureConfigMap(ctx, seen, remembered); err != nil {
+		return status, err
+	}
+	patience := time.Duration(0)
+	if commanded && seen.problem == nil {
+		patience = w.config.LockTimeout
+	}
+	err = w.withLease(ctx, seen, remembered, patience, func(s *session) (err error) {
+		status, err = s.doWhatIsDue(ctx, commanded)
+		return err
+	})
+	return status, err
+}
+
+func (s *session) doWhatIsDue(ctx context.Context, commanded bool) (record.Status, error) {
+	if err := s.claimStatus(ctx); err != nil {
+		return record.Status{}, err
+	}
+	before, hadPlan := s.record.Status(), s.record.Plan != nil
+	changed, answered := settle(s.record.Record, s.seen)
+	if changed {
+		if err := s.announce(ctx, before, answered); err != nil {
+			return record.Status{}, err
+		}
+	}
+	if hadPlan && s.record.Plan == nil {
+		s.dropBlob(ctx, record.PlanKey)
+	}
+	if asked, isDue := due(s.record.Record, s.seen, time.Now(), commanded); isDue && (!answered || asked.annotation != "") {
+		return s.newRun(asked).execute(ctx)
+	}
+	if status := s.record.Status(); commanded && !changed {
+		s.log.Info(summary(status.Outcome()))
+	}
+	return s.record.Status(), errors.Join(s.writeStatus(ctx, s.record.Status()), s.publishStored(ctx, s.record.Record))
+}
+
+// announce records what settle did, and tells of it unless a run is about to.
+func (s *session) announce(ctx context.Context, before record.Status, answered bool) error {
+	after := s.record.Status()
+	if s.record.Approval != "" && !s.record.Suspended {
+		return nil
+	}
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	if answered || after.Phase != before.Phase && after.Phase != "" {
+		s.log.Info(summary(after.Outcome()))
+		s.tell(ctx, s.seen, s.log, news{outcome: after.Outcome(), isNew: true})
+	}
+	return nil
+}
+
+// withLease calls work while holding the Lease of the workspace's state, and frees it afterwards.
+func (w *worker) withLease(ctx context.Context, seen *observation, remembered *record.Record, patience time.Duration, work func(*session) error) error {
+	s := &session{worker: w, patience: patience}
+	var cancel context.CancelFunc
+	s.deadline, cancel = outlive(ctx, w.config.StopTimeout+releaseMargin)
+	defer cancel()
+	defer s.release()
+	for place := w.findPlace(ctx, seen, remembered); ; place = s.record.State.Place {
+		if err := s.moveTo(ctx, place, remembered); err != nil {
+			return err
+		}
+		var err error
+		if s.seen, s.record, err = w.read(ctx); err != nil {
+			return err
+		}
+		if recorded := s.record.State.Place; recorded == place || recorded == (record.Place{}) {
+			return work(s)
+		}
+		s.release() // the state moved while we waited
+	}
+}
+
+// findPlace says whose Lease to take. Until the record has a place that takes a fetch, since a backend
+// block can name the state. If the fetch fails it will again under the Lease, and be recorded then.
+func (w *worker) findPlace(ctx context.Context, seen *observation, remembered *record.Record) record.Place {
+	if remembered.State.Place != (record.Place{}) {
+		return remembered.State.Place
+	}
+	if place, err := w.locate(ctx, seen, remembered); err == nil {
+		return place
+	}
+	return record.Place{Backend: "unknown"}
+}
+
+// moveTo takes the Lease of a place, and makes it the session's. Any earlier Lease stays held.
+func (s *session) moveTo(ctx context.Context, place record.Place, remembered *record.Record) error {
+	for started := time.Now(); ; {
+		lock, err := s.store(place).TryLock(ctx, "tfagent")
+		held, isHeld := errors.AsType[*statestore.HeldError](err)
+		if err == nil {
+			s.place, s.lock, s.held, s.blockedBy = place, lock, append(s.held, lock), ""
+			return nil
+		}
+		if isHeld {
+			err = s.blocked(ctx, held, remembered)
+		}
+		left := s.patience - time.Since(started)
+		if left <= 0 || !isHeld && (s.blockedBy == "" || !kube.Transient(err)) {
+			return err
+		}
+		if !pause(ctx, min(s.lockPoll(), left)) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (w *worker) lockPoll() time.Duration { return min(w.config.LeaseDuration/10, time.Second) }
+
+// blocked says once who is in the way. Our own agent's status is left alone: it tells of that run.
+func (w *worker) blocked(ctx context.Context, held *statestore.HeldError, remembered *record.Record) error {
+	advice := fmt.Sprintf("wait for it, or if that process is gone run `tfagent unlock %s %s -n %s`", w.name, held.ID, w.config.Namespace)
+	if held.Agent != "" {
+		advice = "wait for that run; if its pod is gone, the Lease is taken over after one lease duration"
+	}
+	err := fmt.Errorf("%w: %s", held, advice)
+	if w.blockedBy != held.ID {
+		w.blockedBy = held.ID
+		w.log.Info("waiting for the Lease", "lease", held.Lease, "holder", held.Who, "since", held.Since, "id", held.ID)
+		if held.Agent != w.owner().String() {
+			w.showWithoutLease(ctx, remembered, record.Outcome{Phase: record.Waiting, Reason: record.Locked, Message: err.Error()})
+		}
+	}
+	return err
+}
+
+func (s *session) release() {
+	ctx, cancel := context.WithTimeout(s.deadline, s.config.LeaseDuration)
+	defer cancel()
+	for _, lock := range s.held {
+		if err := lock.Release(ctx); err != nil {
+			s.log.Warn("could not free the Lease; the next run takes it over", "error", err)
+		}
+	}
+	s.held = nil
+}
+
+// save writes the record.
+func (s *session) save(ctx context.Context) error {
+	if err := s.record.Save(ctx, s.lock.ID()); err != nil {
+		return err
+	}
+	s.worker.record = s.record.Clone()
+	return nil
+}
+
+// publish writes the record, and then the status that is its view.
+func (s *session) publish(ctx context.Context) error {
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	return s.writeStatus(ctx, s.record.Status())
+}
+
+func (s *session) dropBlob(ctx context.Context, key string) {
+	if err := s.blobs.Delete(ctx, key); err != nil {
+		s.log.Warn("could not delete what is no longer needed", "error", err)
+	}
+}

@@ -1,0 +1,179 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/tfagent/tfagent/internal/changes"
+	"github.com/tfagent/tfagent/internal/gz"
+	"github.com/tfagent/tfagent/internal/logs"
+	"github.com/tfagent/tfagent/internal/policy"
+	"github.com/tfagent/tfagent/internal/record"
+	"github.com/tfagent/tfagent/internal/redact"
+)
+
+// planned is the plan that a run has made or is to apply.
+type planned struct {
+	text    string
+	destroy bool
+	summary changes.Summary
+	// json is nil until inspect.
+	json *tfjson.Plan
+	// allowed is set once every gate has let it pass.
+	allowed bool
+}
+
+func (r *run) mayApply() bool { return r.planned.allowed }
+
+func (r *run) planAndDecide(ctx context.Context) error {
+	if r.approved != nil {
+		return r.decideOnApproved(ctx)
+	}
+	plan, err := r.runner.Plan(ctx, r.record.Destroying)
+	if err != nil {
+		return err
+	}
+	r.planned = planned{text: plan.Text, destroy: r.record.Destroying}
+	if !plan.HasChanges {
+		r.noteChanges()
+		r.record.Diff = nil
+		r.inSync(record.NoChanges, "the infrastructure matches the configuration")
+		return nil
+	}
+	verdict, err := r.judge(ctx)
+	if err != nil {
+		return err
+	}
+	r.noteChanges()
+	if verdict.Action == policy.RequireApproval && r.sameAsWaiting() {
+		r.awaitApproval(verdict)
+		return nil
+	}
+	r.record.Plan = nil
+	if err := r.showPlan(ctx); err != nil {
+		return err
+	}
+	return r.follow(ctx, verdict)
+}
+
+// judge asks the gates. A plain plan that is applied at once needs nothing that its text does not say.
+func (r *run) judge(ctx context.Context) (policy.Verdict, error) {
+	var plain bool
+	r.planned.summary, plain = changes.OfText(r.planned.text)
+	mayHaveDrifted := r.source.inputs == r.record.SyncedInputs || r.asked.trigger == record.BySchedule
+	if plain && !mayHaveDrifted && !changes.MayHoldEncoded(r.planned.text) {
+		if verdict := r.askGates(); verdict.Action == policy.Allow {
+			return verdict, nil
+		}
+	}
+	if err := r.inspect(ctx); err != nil {
+		return policy.Verdict{}, err
+	}
+	return r.askGates(), nil
+}
+
+func (r *run) inspect(ctx context.Context) (err error) {
+	if r.planned.json, err = r.runner.Inspect(ctx); err != nil {
+		return err
+	}
+	for _, value := range changes.SensitiveValues(r.planned.json) {
+		r.redactor.Add(redact.Leaves(value)...)
+	}
+	r.planned.summary = changes.Of(r.planned.json)
+	return nil
+}
+
+func (r *run) askGates() policy.Verdict {
+	return policy.Decide(policy.Proposal{
+		Summary: r.planned.summary, Plan: r.planned.json, Approved: r.approved != nil, Destroy: r.planned.destroy,
+		PlanOnly: r.asked.planOnly, CutOff: r.record.CutOff != nil, Now: time.Now(),
+	}, policy.Gates(r.seen.settings)...)
+}
+
+// maxDrifted bounds the addresses in the record and the status. The log and the diff have them all.
+const maxDrifted = 100
+
+func (r *run) noteChanges() {
+	counts := r.planned.summary.Counts
+	r.record.Changes, r.record.Latest().Changes, r.record.Drifted = &counts, &counts, nil
+	drifted := r.planned.summary.Drifted()
+	for _, address := range drifted[:min(len(drifted), maxDrifted)] {
+		r.record.Drifted = append(r.record.Drifted, r.redactor.Text(address))
+	}
+}
+
+// showPlan logs the plan, and keeps it for `tfagent diff`.
+func (r *run) showPlan(ctx context.Context) error {
+	diff := changes.NewDiff(r.record.Latest().Number, r.planned.text, r.planned.summary, r.planned.json, r.redactor)
+	for line := range strings.Lines(diff.Text + diff.DecodedText()) {
+		r.log.Info(strings.TrimSuffix(line, "\n"), logs.FromEngine)
+	}
+	for _, address := range r.planned.summary.Drifted() {
+		r.log.Warn("changed outside of this workspace", "resource", address)
+	}
+	data, err := json.Marshal(diff)
+	if err != nil {
+		return err
+	}
+	stored, err := r.blobs.Put(ctx, record.DiffKey, gz.Compress(data))
+	if err != nil {
+		return err
+	}
+	r.record.Diff = &stored
+	return nil
+}
+
+// follow does what the gates said.
+func (r *run) follow(ctx context.Context, verdict policy.Verdict) error {
+	switch verdict.Action {
+	case policy.Allow:
+		r.planned.allowed = true
+	case policy.Wait:
+		r.retryAt = verdict.Until
+		r.conclude(record.Waiting, verdict.Reason, fmt.Sprintf("%s is held: %s", r.describeChanges(), verdict.Message))
+	case policy.RequireApproval:
+		if err := r.savePlan(ctx); err != nil {
+			return err
+		}
+		r.awaitApproval(verdict)
+	case policy.Report:
+		reason := record.ConfigurationChanged
+		if len(r.record.Drifted) > 0 {
+			reason = record.DriftDetected
+		}
+		r.conclude(record.Drifted, reason, r.describeChanges()+" is not applied, since applyPolicy is Never")
+	case policy.Deny:
+		r.record.Plan, r.record.Destroying = nil, false
+		return fail(verdict.Reason, "%s is denied: %s", r.describeChanges(), verdict.Message)
+	}
+	return nil
+}
+
+// describeChanges gives the counts, and tells changes made outside from those to the configuration.
+func (r *run) describeChanges() string {
+	text := r.planned.summary.Counts.Describe()
+	if drifted := r.planned.summary.Drifted(); len(drifted) > 0 {
+		text += " (changed outside: " + some(drifted) + ")"
+	}
+	return text
+}
+
+// inSync concludes a run after which nothing is left to apply.
+func (r *run) inSync(reason record.Reason, message string) {
+	rec := r.record
+	rec.Plan, rec.CutOff, rec.Partial, rec.SyncedInputs = nil, nil, false, r.source.inputs
+	if !r.planned.destroy {
+		r.conclude(record.InSync, reason, message)
+		return
+	}
+	if reason == record.NoChanges {
+		message = "there was nothing to destroy"
+	}
+	rec.Destroying, rec.Destroyed, rec.SyncedInputs = false, true, ""
+	r.conclude(record.Destroyed, reason, fmt.Sprintf("%s; nothing runs until %s is set", message, record.Run))
+}

@@ -1,0 +1,83 @@
+package record
+
+// Phase is where a workspace stands.
+type Phase string
+
+// The phases.
+const (
+	Planning         Phase = "Planning"
+	Applying         Phase = "Applying"
+	AwaitingApproval Phase = "AwaitingApproval"
+	InSync           Phase = "InSync"
+	Drifted          Phase = "Drifted"
+	Waiting          Phase = "Waiting"
+	Suspended        Phase = "Suspended"
+	Destroyed        Phase = "Destroyed"
+	Failed           Phase = "Failed"
+)
+
+// Reason is why it stands there. While a run is under way, it is the run's Trigger.
+type Reason string
+
+// The reasons.
+const (
+	NoChanges            Reason = "NoChanges"
+	Applied              Reason = "Applied"
+	ApprovalRequired     Reason = "ApprovalRequired"
+	DriftDetected        Reason = "DriftDetected"
+	ConfigurationChanged Reason = "ConfigurationChanged"
+	SuspendRequested     Reason = "Suspended"
+	OutsideWindow        Reason = "OutsideWindow"
+	PlanStale            Reason = "PlanStale"
+	PolicyDenied         Reason = "PolicyDenied"
+	Locked               Reason = "Locked"
+	InvalidSpec          Reason = "InvalidSpec"
+	FetchFailed          Reason = "FetchFailed"
+	InstallFailed        Reason = "InstallFailed"
+	InitFailed           Reason = "InitFailed"
+	PlanFailed           Reason = "PlanFailed"
+	ApplyFailed          Reason = "ApplyFailed"
+	OutputsFailed        Reason = "OutputsFailed"
+	ProviderCrashed      Reason = "ProviderCrashed"
+	OutOfMemory          Reason = "OutOfMemory"
+	LeaseLost            Reason = "LeaseLost"
+	NameConflict         Reason = "NameConflict"
+	StateConflict        Reason = "StateConflict"
+	StateMoved           Reason = "StateMoved"
+	StateDamaged         Reason = "StateDamaged"
+	StateUnsaved         Reason = "StateUnsaved"
+	StateTooLarge        Reason = "StateTooLarge"
+	Interrupted          Reason = "Interrupted"
+	Cancelled            Reason = "Cancelled"
+	TimedOut             Reason = "TimedOut"
+	Forbidden            Reason = "Forbidden"
+	APIError             Reason = "APIError"
+	InternalError        Reason = "InternalError"
+)
+
+// Outcome is a phase, with why and what to do. Its message is redacted.
+type Outcome struct {
+	Phase   Phase  `json:"phase"`
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Trigger is what started a run.
+type Trigger string
+
+// The triggers.
+const (
+	ByApproval  Trigger = "ApproveAnnotation"
+	ByDestroy   Trigger = "DestroyAnnotation"
+	ByPlan      Trigger = "PlanAnnotation"
+	ByRun       Trigger = "RunAnnotation"
+	ByAdoption  Trigger = "AdoptAnnotation"
+	ByCommand   Trigger = "Command"
+	ByFirstSeen Trigger = "FirstSeen"
+	ByRecovery  Trigger = "Recovery"
+	ByChange    Trigger = "ConfigurationChanged"
+	ByInputs    Trigger = "InputsChanged"
+	ByRevision  Trigger = "NewRevision"
+	BySchedule  Trigger = "Schedule"
+	ByRetry     Trigger = "Retry"
+)
