@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfagent/tfagent/internal/client"
+	"github.com/tfagent/tfagent/internal/record"
+	"github.com/tfagent/tfagent/internal/render"
+)
+
+// withClient adapts a client command's work to cobra.
+func (o *options) withClient(work func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		c, err := o.client()
+		if err != nil {
+			return err
+		}
+		return work(command.Context(), c, arguments)
+	}
+}
+
+// show prints a value as JSON if that was asked for, and else with text.
+func show[T any](command *cobra.Command, format *choice, value T, text func(io.Writer, T) error) error {
+	if format.String() == "json" {
+		return render.JSON(command.OutOrStdout(), value)
+	}
+	return text(command.OutOrStdout(), value)
+}
+
+func newStatus(o *options) *cobra.Command {
+	command := o.onWorkspace(&cobra.Command{
+		Use: "status [NAME]", Short: "Show where a workspace stands, or a table of them all",
+		Example: "  tfagent status\n  tfagent status network -o json",
+	})
+	format := outputFlag(command, "table", "json")
+	command.RunE = o.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		if len(arguments) == 0 {
+			statuses, err := c.Statuses(ctx)
+			if err != nil {
+				return err
+			}
+			return show(command, format, statuses, render.Statuses)
+		}
+		status, err := c.Status(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		return show(command, format, status, render.Status)
+	})
+	return command
+}
+
+func newDiff(o *options) *cobra.Command {
+	command := o.onWorkspace(&cobra.Command{
+		Use: "diff NAME", Short: "Show the latest plan, with sensitive values masked",
+		Example: "  tfagent diff network\n  tfagent diff network -o markdown > comment.md",
+	})
+	format := outputFlag(command, "text", "markdown", "json")
+	command.RunE = o.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		diff, err := c.Diff(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		if format.String() == "markdown" {
+			return render.DiffMarkdown(command.OutOrStdout(), diff)
+		}
+		return show(command, format, diff, render.Diff)
+	})
+	return command
+}
+
+func newHistory(o *options) *cobra.Command {
+	command := o.onWorkspace(&cobra.Command{Use: "history NAME", Short: "List the latest runs", Example: "  tfagent history network"})
+	format := outputFlag(command, "table", "json")
+	command.RunE = o.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		rec, err := c.Record(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		return show(command, format, rec.Runs, render.History)
+	})
+	return command
+}
+
+func runFlag(command *cobra.Command) *int {
+	return command.Flags().Int("run", 0, "the run's number (default: the latest)")
+}
+
+func newLogs(o *options) *cobra.Command {
+	command := o.onWorkspace(&cobra.Command{
+		Use: "logs NAME", Short: "Print a run's log, even after its pod is gone",
+		Example: "  tfagent logs network --run 12\n  tfagent logs network -f",
+	})
+	number := runFlag(command)
+	follow := command.Flags().BoolP("follow", "f", false, "go on until the run ends")
+	command.RunE = o.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		return c.Logs(ctx, arguments[0], *number, *follow, render.Terminal(command.OutOrStdout()))
+	})
+	return command
+}
+
+func newReport(o *options) *cobra.Command {
+	command := o.onWorkspace(&cobra.Command{
+		Use: "report NAME", Short: "Write a redacted bug report about a run, in Markdown",
+		Example: "  tfagent report network --run 12 > report.md",
+	})
+	number := runFlag(command)
+	command.RunE = o.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		run, err := c.Run(ctx, arguments[0], *number)
+		if err != nil {
+			return err
+		}
+		var log strings.Builder
+		if err := c.Logs(ctx, arguments[0], run.Number, false, &log); err != nil && !errors.Is(err, record.ErrNoLog) {
+			return err
+		}
+		return render.Report(command.OutOrStdout(), currentVersion(), run, log.String())
+	})
+	return command
+}

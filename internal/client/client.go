@@ -1,0 +1,134 @@
+// Package client is what a person does to a workspace from outside: read what the agent has stored,
+// and ask it for a run. It never takes the Lease.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/tfagent/tfagent/internal/blob"
+	"github.com/tfagent/tfagent/internal/changes"
+	"github.com/tfagent/tfagent/internal/kube"
+	"github.com/tfagent/tfagent/internal/names"
+	"github.com/tfagent/tfagent/internal/record"
+)
+
+// Client reaches the workspaces of one namespace.
+type Client struct {
+	kube       *kube.Client
+	namespace  string
+	configMaps kube.Resource[*corev1.ConfigMap]
+}
+
+// New returns a Client. It does not contact the cluster.
+func New(config *rest.Config, namespace string) (*Client, error) {
+	client, err := kube.New(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{kube: client, namespace: namespace, configMaps: client.ConfigMaps(namespace)}, nil
+}
+
+func (c *Client) blobs(name string) blob.Store { return blob.NewStore(c.kube, c.namespace, name) }
+
+// Status is a workspace's status.
+type Status struct {
+	Name string `json:"name"`
+	record.Status
+}
+
+// status is empty if no agent has run the workspace yet.
+func (c *Client) status(ctx context.Context, name string) (record.Status, error) {
+	configMap, err := c.configMaps.FindOwned(ctx, names.Status(name), name)
+	if err != nil {
+		return record.Status{}, err
+	}
+	return record.StatusOf(configMap.Data), nil
+}
+
+// Status returns one workspace's status.
+func (c *Client) Status(ctx context.Context, name string) (Status, error) {
+	status, err := c.status(ctx, name)
+	if err == nil && status.Phase == "" {
+		err = c.neverRan(ctx, name)
+	}
+	return Status{name, status}, err
+}
+
+func (c *Client) neverRan(ctx context.Context, name string) error {
+	if _, err := c.workspace(ctx, name); err != nil {
+		return err
+	}
+	return fmt.Errorf("no agent has run workspace %s yet: start one with `tfagent run %[1]s` or `tfagent serve`", name)
+}
+
+func (c *Client) workspace(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+	configMap, err := c.configMaps.Find(ctx, name)
+	if err == nil && configMap == nil {
+		err = fmt.Errorf("there is no workspace %s in namespace %s: check the name, -n and --context", name, c.namespace)
+	}
+	return configMap, err
+}
+
+// Statuses returns the status of every workspace that has one, in name order.
+func (c *Client) Statuses(ctx context.Context) ([]Status, error) {
+	var list corev1.ConfigMapList
+	if err := c.configMaps.List(ctx, metav1.ListOptions{LabelSelector: kube.OwnerLabel}, &list); err != nil {
+		return nil, err
+	}
+	statuses := []Status{}
+	for _, configMap := range list.Items {
+		if name, isStatus := names.OfStatus(configMap.Name); isStatus {
+			statuses = append(statuses, Status{name, record.StatusOf(configMap.Data)})
+		}
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+	return statuses, nil
+}
+
+// Record returns what the agent remembers of a workspace.
+func (c *Client) Record(ctx context.Context, name string) (*record.Record, error) {
+	stored, err := record.Open(ctx, c.blobs(name))
+	if err != nil {
+		return nil, err
+	}
+	if len(stored.Runs) == 0 {
+		return nil, c.neverRan(ctx, name)
+	}
+	return stored.Record, nil
+}
+
+// Diff is the latest plan, with its ID if it awaits approval.
+type Diff struct {
+	Workspace string `json:"workspace"`
+	Plan      string `json:"plan"`
+	changes.Diff
+}
+
+// Diff returns the latest plan. One with no changes has no text.
+func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
+	rec, err := c.Record(ctx, name)
+	if err != nil {
+		return Diff{}, err
+	}
+	diff := Diff{Workspace: name, Plan: rec.Status().Plan, Diff: changes.Diff{Run: rec.Latest().Number, Resources: []changes.Resource{}}}
+	if rec.Changes == nil {
+		return diff, fmt.Errorf("workspace %s has no plan yet: %s", name, rec.Outcome.Message)
+	}
+	if rec.Diff == nil {
+		return diff, nil
+	}
+	data, err := c.blobs(name).Read(ctx, *rec.Diff, changes.MaxDiffSize)
+	if err != nil {
+		return diff, fmt.Errorf("%w: if a run is under way, try again when it has ended", err)
+	}
+	err = json.Unmarshal(data, &diff.Diff)
+	return diff, err
+}

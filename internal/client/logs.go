@@ -1,0 +1,73 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/record"
+)
+
+const pollInterval = 250 * time.Millisecond
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pollInterval):
+		return nil
+	}
+}
+
+// Run returns the run with this number, or the latest if number is 0.
+func (c *Client) Run(ctx context.Context, name string, number int) (record.RunSummary, error) {
+	rec, err := c.Record(ctx, name)
+	if err != nil {
+		return record.RunSummary{}, err
+	}
+	if number == 0 {
+		return *rec.Latest(), nil
+	}
+	at := slices.IndexFunc(rec.Runs, func(run record.RunSummary) bool { return run.Number == number })
+	if at < 0 {
+		return record.RunSummary{}, fmt.Errorf("run %d is not kept: workspace %s has runs %d to %d", number, name, rec.Runs[0].Number, rec.Latest().Number)
+	}
+	return rec.Runs[at], nil
+}
+
+// tail prints one run's log as it grows.
+type tail struct{ run, offset int }
+
+func (t *tail) print(ctx context.Context, c *Client, name string, to io.Writer) error {
+	log, err := record.ReadLog(ctx, c.blobs(name), t.run)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(to, log.From(t.offset))
+	t.offset = max(t.offset, log.Length())
+	return err
+}
+
+// Logs prints a run's log, or the latest's if number is 0. With follow it goes on until that run ends.
+func (c *Client) Logs(ctx context.Context, name string, number int, follow bool, to io.Writer) error {
+	t := tail{run: number}
+	for ended := false; ; {
+		run, err := c.Run(ctx, name, t.run)
+		if err != nil {
+			return err
+		}
+		t.run = run.Number
+		// The log's end is written beside the record's, so it gets one more look.
+		last := !follow || ended || !run.Ended.IsZero() && time.Since(run.Ended) > time.Minute
+		if err := t.print(ctx, c, name, to); last || err != nil && !errors.Is(err, record.ErrNoLog) {
+			return err
+		}
+		ended = !run.Ended.IsZero()
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/kube"
+	"github.com/tfagent/tfagent/internal/record"
+)
+
+// Request is an annotation that has been set.
+type Request struct {
+	client     *Client
+	name       string
+	annotation record.Annotation
+	value      string
+	// firstRun is the first run that can be the answer.
+	firstRun int
+}
+
+// Ask sets the plan, run or destroy annotation to a new value.
+func (c *Client) Ask(ctx context.Context, name string, annotation record.Annotation) (*Request, error) {
+	status, err := c.status(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	value := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:6])
+	return c.annotate(ctx, name, annotation, value, runOf(status)+1)
+}
+
+// Approve approves a plan, if it is the one that waits.
+func (c *Client) Approve(ctx context.Context, name, plan string) (*Request, error) {
+	status, err := c.Status(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case status.Plan == "":
+		return nil, fmt.Errorf("no plan of workspace %s awaits approval (it is %s): make one with `tfagent plan %[1]s`", name, status.Phase)
+	case status.Plan != plan:
+		return nil, fmt.Errorf("plan %s is unknown, used or replaced, so nothing was applied: the plan that awaits approval is %s", plan, status.Plan)
+	}
+	return c.annotate(ctx, name, record.Approve, plan, runOf(status.Status)+1)
+}
+
+// Cancel stops the run that is under way, or discards the plan that waits.
+func (c *Client) Cancel(ctx context.Context, name string) (*Request, error) {
+	status, err := c.Status(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	first := runOf(status.Status)
+	switch {
+	case status.Phase == record.Planning || status.Phase == record.Applying:
+	case status.Plan != "" || status.Phase == record.Waiting || status.Phase == record.Failed:
+		first++ // an approved plan may be waiting for a window or a retry
+	default:
+		return nil, fmt.Errorf("workspace %s is %s: there is no run and no plan to cancel", name, status.Phase)
+	}
+	return c.annotate(ctx, name, record.Cancel, status.Run, first)
+}
+
+func runOf(status record.Status) int {
+	number, _ := strconv.Atoi(status.Run)
+	return number
+}
+
+func (c *Client) annotate(ctx context.Context, name string, annotation record.Annotation, value string, firstRun int) (*Request, error) {
+	if _, err := c.workspace(ctx, name); err != nil {
+		return nil, err
+	}
+	var patch struct {
+		Metadata struct {
+			Annotations map[record.Annotation]string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[record.Annotation]string{annotation: value}
+	data, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.configMaps.Patch(ctx, name, data)
+	}
+	return &Request{client: c, name: name, annotation: annotation, value: value, firstRun: firstRun}, err
+}
+
+func (r *Request) String() string { return fmt.Sprintf("%s=%s", r.annotation, r.value) }
+
+func (r *Request) answered(status record.Status) bool {
+	return r.value == map[record.Annotation]string{
+		record.Plan: status.HandledPlan, record.Run: status.HandledRun, record.Destroy: status.HandledDestroy,
+		record.Approve: status.HandledApprove, record.Cancel: status.HandledCancel,
+	}[r.annotation]
+}
+
+// Follow prints the log of the run that the request starts, and returns its outcome. It tells notes
+// of anything that holds the run up.
+func (r *Request) Follow(ctx context.Context, log, notes io.Writer) (record.Outcome, error) {
+	f := follower{Request: r, tail: tail{run: r.firstRun}, log: log, notes: notes, started: time.Now()}
+	for {
+		outcome, done, err := f.look(ctx)
+		if done || err != nil && !kube.Transient(err) {
+			return outcome, err
+		}
+		if err := pause(ctx); err != nil {
+			return outcome, fmt.Errorf("stopped following; the request %s still stands: %w", r, err)
+		}
+	}
+}
+
+type follower struct {
+	*Request
+	tail       tail
+	log, notes io.Writer
+	started    time.Time
+	lastNote   string
+	// logDenied is set for someone who may read the status but not the Secrets with the logs.
+	logDenied bool
+}
+
+func (f *follower) look(ctx context.Context) (outcome record.Outcome, done bool, err error) {
+	status, err := f.client.status(ctx, f.name)
+	if err != nil {
+		return outcome, false, err
+	}
+	if err := f.printLogs(ctx, runOf(status)); err != nil {
+		return outcome, false, err
+	}
+	switch {
+	case f.answered(status):
+		return f.outcome(ctx, status), true, nil
+	case status.Phase == record.Suspended && f.annotation != record.Cancel:
+		return outcome, true, fmt.Errorf("workspace %s is suspended: the request %s stands, and is taken when it resumes", f.name, f.Request)
+	case status.Reason == record.Locked:
+		f.note(status.Message)
+	case runOf(status) < f.firstRun && status.Phase != record.Planning && status.Phase != record.Applying && time.Since(f.started) > 10*time.Second:
+		f.note("no agent has taken the request yet; a CronJob takes it at its next run")
+	}
+	return outcome, false, f.followSuccessor(ctx)
+}
+
+// outcome is the status's, unless a later run has started on the heels of ours.
+func (f *follower) outcome(ctx context.Context, status record.Status) record.Outcome {
+	if status.Phase == record.Planning || status.Phase == record.Applying {
+		if run, err := f.client.Run(ctx, f.name, runOf(status)-1); err == nil {
+			return run.Outcome
+		}
+	}
+	return status.Outcome()
+}
+
+// followSuccessor keeps up when someone sets the annotation again first: the requests collapse into one.
+func (f *follower) followSuccessor(ctx context.Context) error {
+	configMap, err := f.client.workspace(ctx, f.name)
+	if err != nil || f.tail.offset > 0 {
+		return err
+	}
+	if value := configMap.Annotations[string(f.annotation)]; value != f.value && value != "" && f.annotation != record.Approve {
+		f.value = value
+	}
+	return nil
+}
+
+func (f *follower) printLogs(ctx context.Context, latest int) error {
+	for ; !f.logDenied && f.tail.run <= latest; f.tail = (tail{run: f.tail.run + 1}) {
+		err := f.tail.print(ctx, f.client, f.name, f.log)
+		if call, failed := errors.AsType[*kube.Error](err); failed && call.Denied() {
+			f.logDenied = true
+			f.note("following the status only: " + err.Error())
+		} else if err != nil && !errors.Is(err, record.ErrNoLog) {
+			return err
+		}
+		if f.tail.run == latest {
+			break
+		}
+	}
+	return nil
+}
+
+func (f *follower) note(text string) {
+	if text != f.lastNote {
+		f.lastNote = text
+		_, _ = fmt.Fprintln(f.notes, text)
+	}
+}
