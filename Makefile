@@ -1,0 +1,34 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2> /dev/null || echo dev)
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+.PHONY: help build tools demo test lint bench soak
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "%-10s%s\n", $$1, $$2}' Makefile
+
+build: ## Build ./tfagent
+	$(GO_BUILD) -o tfagent ./cmd/agent
+
+tools: ## Install what the tests need into .tools
+	hack/tools.sh test
+
+demo: build ## Run the example workspace against a throwaway API server
+	hack/tools.sh demo
+	go run ./hack/cluster hack/demo.sh
+
+test: tools ## Run every test, with the race detector
+	go test -race -p 1 -parallel 3 -timeout 22m ./...
+
+lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
+	hack/tools.sh lint
+	go mod tidy -diff
+	go vet -tags bench,soak ./...
+	.tools/bin/golangci-lint run ./...
+	cd e2e/provider && ../../.tools/bin/golangci-lint run ./...
+
+bench: tools ## Measure speed and memory beside the bare engine
+	go test -tags bench -count 1 -timeout 60m -v -run '$(or $(ONLY),^TestBench)' ./e2e
+
+soak: tools ## Run the fault tests at full size
+	TFAGENT_SOAK=1 go test -count 1 -timeout 60m -v -run 'Race|Count|Interleavings' ./statestore
+	go test -tags soak -count 1 -timeout 120m -v -run '^TestSoak' ./e2e

@@ -1,0 +1,3 @@
+applyPolicy: Automatic
+variables:
+  - {name: greeting, value: hello}
