@@ -1,5 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2> /dev/null || echo dev)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# Under the race detector gzip is thirty times slower, and the tests compress gigabytes.
+UNCHECKED_GZIP = -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=compress/...=-race=false
 
 .PHONY: help build tools demo test lint bench soak
 
@@ -17,7 +19,7 @@ demo: build ## Run the example workspace against a throwaway API server
 	go run ./hack/cluster hack/demo.sh
 
 test: tools ## Run every test, with the race detector
-	go test -race -p 1 -parallel 3 -timeout 22m ./...
+	GOFLAGS="$$(go env GOFLAGS) $(UNCHECKED_GZIP)" go test -race -p 1 -parallel 3 -timeout 22m ./...
 
 lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
 	hack/tools.sh lint
@@ -30,5 +32,5 @@ bench: tools ## Measure speed and memory beside the bare engine
 	go test -tags bench -count 1 -timeout 60m -v -run '$(or $(ONLY),^TestBench)' ./e2e
 
 soak: tools ## Run the fault tests at full size
-	TFAGENT_SOAK=1 go test -count 1 -timeout 60m -v -run 'Race|Count|Interleavings' ./statestore
+	TFAGENT_SOAK=1 go test -count 1 -timeout 60m -v ./statestore
 	go test -tags soak -count 1 -timeout 120m -v -run '^TestSoak' ./e2e

@@ -18,7 +18,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tfagent/tfagent/internal/kube"
+	"github.com/tfagent/tfagent/internal/metrics"
 	"github.com/tfagent/tfagent/internal/names"
+	"github.com/tfagent/tfagent/internal/notify"
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/record"
 	"github.com/tfagent/tfagent/runner"
@@ -55,6 +57,8 @@ type Agent struct {
 	client    *kube.Client
 	states    *statestore.Cluster
 	installer runner.Installer
+	notifier  *notify.Notifier
+	metrics   *metrics.Metrics
 	observers []observe.Observer
 }
 
@@ -71,11 +75,13 @@ func New(config Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Agent{
+	a := &Agent{
 		config: config, client: client, states: states,
 		installer: runner.Installer{CacheDir: config.CacheDir, Terraform: config.TerraformMirror, OpenTofu: config.OpenTofuMirror},
-		observers: []observe.Observer{observe.Events{Events: client.Events(config.Namespace)}},
-	}, nil
+		notifier:  notify.New(client.Secrets(config.Namespace)), metrics: metrics.New(),
+	}
+	a.observers = []observe.Observer{a.metrics, a.notifier, observe.Events{Events: client.Events(config.Namespace)}}
+	return a, nil
 }
 
 func (c *Config) complete() (err error) {
@@ -125,10 +131,18 @@ func resultOf(status record.Status) Result {
 // The error, which is logged already, is set exactly when the phase is Failed.
 func (a *Agent) Run(ctx context.Context, name string) (Result, error) {
 	status := a.runOnce(ctx, name)
+	a.flush(ctx)
 	if status.Phase == record.Failed {
 		return resultOf(status), errors.New(status.Message)
 	}
 	return resultOf(status), nil
+}
+
+// flush gives notifications time to leave, after the Lease is free. After a signal there is little.
+func (a *Agent) flush(ctx context.Context) {
+	ctx, cancel := outlive(ctx, time.Second)
+	defer cancel()
+	a.notifier.Flush(ctx)
 }
 
 func (a *Agent) runOnce(ctx context.Context, name string) record.Status {

@@ -23,10 +23,13 @@ func (r *run) apply(ctx context.Context) error {
 	stream.drain()
 	final := stream.latest
 	saveErr := r.saveResult(final, stream.saved)
-	if r.record.Journal = stream.journal(); saveErr != nil || leftWorkUnrecorded(applyErr) {
+	if r.record.Journal = stream.journal(); saveErr != nil || stream.torn || leftWorkUnrecorded(applyErr) {
 		r.noteCutOff()
 	}
 	r.record.Journal = nil
+	if stream.torn && applyErr == nil {
+		applyErr = errors.New("the engine left an unreadable state file, and the last whole one is stored: check that the work folder has room")
+	}
 	if saveErr != nil || applyErr != nil {
 		return cmp.Or(saveErr, applyErr)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/tfagent/tfagent/internal/blob"
 	"github.com/tfagent/tfagent/internal/policy"
@@ -21,7 +22,7 @@ func (r *run) basis() record.Basis {
 // sameAsWaiting reports that the new plan is the waiting one over again, which then keeps its ID.
 func (r *run) sameAsWaiting() bool {
 	waiting := r.record.Plan
-	return waiting != nil && !waiting.Approved && waiting.Basis == r.basis() && waiting.Destroy == r.planned.destroy &&
+	return waiting != nil && waiting.Basis == r.basis() && waiting.Destroy == r.planned.destroy &&
 		waiting.Changes == r.planned.summary.Digest
 }
 
@@ -58,6 +59,11 @@ func (r *run) awaitApproval(verdict policy.Verdict) {
 		because = " because " + verdict.Message
 	}
 	r.record.Latest().Plan = id
+	if r.record.Plan.Approved {
+		r.retryAt = time.Now()
+		r.conclude(record.Waiting, record.Approved, fmt.Sprintf("plan %s of %s is unchanged, and stays approved", id, r.describeChanges()))
+		return
+	}
 	r.conclude(record.AwaitingApproval, verdict.Reason, fmt.Sprintf("plan %s of %s awaits approval%s%s: apply it with %s",
 		id, r.describeChanges(), because, r.cutOffAdvice(), r.annotateCommand(record.Approve, id)))
 }

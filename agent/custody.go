@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/tfagent/tfagent/internal/digest"
 	"github.com/tfagent/tfagent/internal/gz"
@@ -59,9 +60,9 @@ func describeContent(place record.Place, found statestore.State) string {
 }
 
 // adoption returns the command that accepts a state, and whether this run was asked to accept it.
-// The text names that one state, and works once.
+// The text names that one state, works once, and lapses when a run succeeds without it.
 func (r *run) adoption(place record.Place, found statestore.State) (command string, adopted bool) {
-	name, sum := place.Backend, digest.New().Text(place.String(), strconv.Itoa(r.record.Adoptions))
+	name, sum := place.Backend, digest.New().Text(place.String(), strconv.Itoa(r.record.Adoptions), r.record.LastSuccess.UTC().Format(time.RFC3339Nano))
 	if place.Managed() {
 		name = place.Address.SecretName()
 		sum.Text(found.Owner, found.Lineage)

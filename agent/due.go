@@ -19,7 +19,7 @@ import (
 func settle(r *record.Record, o *observation) (changed, answered bool) {
 	if value := o.annotation(record.Cancel); r.IsNew(record.Cancel, value) {
 		r.Answer(record.Cancel, value)
-		changed, answered = true, discardPlan(r, value)
+		changed, answered = true, discard(r, value)
 	}
 	if o.suspended() != r.Suspended {
 		r.Suspended, changed = o.suspended(), true
@@ -39,15 +39,21 @@ func settle(r *record.Record, o *observation) (changed, answered bool) {
 	return changed, answered
 }
 
-// discardPlan takes the number of the run that made the waiting plan, or of any later one that kept it.
-func discardPlan(r *record.Record, value string) bool {
-	number, err := strconv.Atoi(value)
-	if err != nil || r.Plan == nil || number < r.Plan.Run || number > r.Latest().Number {
+// discard drops what a run that has ended left pending: its plan, or its retry. For a plan it also
+// takes the number of any later run that kept it.
+func discard(r *record.Record, value string) bool {
+	number, _ := strconv.Atoi(value)
+	latest := r.Latest().Number
+	switch {
+	case r.Plan != nil && number >= r.Plan.Run && number <= latest:
+		r.Outcome.Message = fmt.Sprintf("plan %s was discarded: set %s for a new one", r.Plan.ID, record.Plan)
+	case number == latest && !r.RetryAt.IsZero() && !r.Unfinished():
+		r.Outcome.Message = fmt.Sprintf("run %d will not be tried again: set %s to start another", number, record.Run)
+	default:
 		return false
 	}
-	r.Outcome = record.Outcome{Phase: record.Failed, Reason: record.Cancelled, Message: fmt.Sprintf(
-		"plan %s was discarded: set %s for a new one", r.Plan.ID, record.Plan)}
-	r.Plan, r.Destroying, r.RetryAt = nil, false, time.Time{}
+	r.Outcome.Phase, r.Outcome.Reason = record.Failed, record.Cancelled
+	r.Plan, r.Destroying, r.Owed, r.RetryAt = nil, false, false, time.Time{}
 	answerApproval(r)
 	return true
 }

@@ -7,11 +7,12 @@ import (
 	"time"
 )
 
-// listen serves the probes until the function it returns is called.
+// listen serves the probes and the metrics until the function it returns is called.
 func (s *server) listen(listener net.Listener) (stop func()) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(s.unhealthy))
 	mux.Handle("GET /readyz", probe(s.unready))
+	mux.Handle("GET /metrics", s.metrics.Handler())
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	return func() { _ = server.Close() }

@@ -35,7 +35,7 @@ func (r *run) begin(ctx context.Context) error {
 		rec.HadKeys = len(r.seen.configMap.Data)+len(r.seen.configMap.BinaryData) > 0
 	}
 	// Should this run crash or only plan, the trigger that it covers must not be forgotten.
-	rec.Owed = r.asked.trigger != record.ByRetry && owesRun(r.previous, r.seen) || rec.Owed
+	rec.Owed = owesRun(r.previous, r.seen)
 	rec.Outcome = record.Outcome{Phase: record.Planning, Reason: record.Reason(r.asked.trigger), Message: "a run is under way"}
 	rec.Start(record.RunSummary{
 		Trigger: r.asked.trigger, SetBy: r.redactor.Text(r.seen.setBy(r.asked.annotation)), PlanOnly: r.asked.planOnly,
@@ -47,16 +47,17 @@ func (r *run) begin(ctx context.Context) error {
 	r.log.Info("run started", "trigger", r.asked.trigger)
 	if crash != nil {
 		r.log.Warn(crash.Message)
-		r.tell(ctx, r.seen, r.log, news{outcome: *crash, isNew: true})
+		r.tell(ctx, r.seen, r.log, news{outcome: *crash, changed: true})
 	}
 	return nil
 }
 
-// owesRun reports a trigger that is due besides any annotation and any retry.
+// owesRun reports that a run which could apply is due or pending, whatever the annotations ask.
 func owesRun(previous *record.Record, seen *observation) bool {
-	trigger := unasked(previous, seen, time.Now())
-	crashedPlanning := trigger == record.ByRecovery && !previous.Owed && previous.Latest().PlanOnly
-	return trigger != "" && !crashedPlanning && (trigger != record.ByRetry || !previous.Latest().PlanOnly)
+	if trigger := unasked(previous, seen, time.Now()); trigger != "" && trigger != record.ByRecovery && trigger != record.ByRetry {
+		return true
+	}
+	return previous.Owed || !previous.Latest().PlanOnly && (previous.Unfinished() || !previous.RetryAt.IsZero())
 }
 
 // bound returns the context of the steps. It ends on a signal, the timeout, a cancel annotation or
@@ -121,7 +122,7 @@ func (r *run) finish(signalled context.Context) record.Status {
 			r.outcome = failureOutcome(ctx, err, record.InternalError, r.redactor)
 		}
 	}
-	r.tell(ctx, r.seen, r.log, news{outcome: r.outcome, isNew: r.isNews(), run: &ended})
+	r.tell(ctx, r.seen, r.log, news{outcome: r.outcome, changed: r.changed(), asked: r.asked.annotation != "", run: &ended})
 	return status.With(r.outcome)
 }
 
@@ -162,6 +163,9 @@ func (r *run) tidy() {
 // remember puts the outcome into the record, with when the next run is due.
 func (r *run) remember(signalled bool) {
 	rec, ended, now := r.record, r.record.Latest(), time.Now().UTC()
+	if rec.Destroyed && r.outcome.Phase == record.Failed { // its outputs are still to be withdrawn
+		rec.Destroyed, rec.Destroying = false, true
+	}
 	ended.Ended, ended.Outcome, ended.PlanOnly = now, r.outcome, r.asked.planOnly
 	rec.Outcome, rec.RetryAt = r.outcome, r.retryAt
 	rec.Observed = r.seen.observed
@@ -200,12 +204,12 @@ func (r *run) countFailure(now time.Time) {
 	}
 }
 
-// isNews is false of a run that nobody asked for and that left the workspace as it stood.
-func (r *run) isNews() bool {
+// changed is false of a run that left the workspace as it stood.
+func (r *run) changed() bool {
 	was, is := r.previous, r.record
 	planID := func(rec *record.Record) string { return cmp.Or(rec.Plan, &record.WaitingPlan{}).ID }
 	switch {
-	case r.asked.annotation != "" || r.outcome.Reason == record.Applied:
+	case r.outcome.Reason == record.Applied:
 		return true
 	case r.outcome.Phase == record.Failed:
 		return was.Outcome.Phase != record.Failed || was.Outcome.Reason != r.outcome.Reason

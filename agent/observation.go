@@ -96,6 +96,7 @@ func (w *worker) read(ctx context.Context) (*observation, *record.Stored, error)
 func (w *worker) recall(stored *record.Stored) {
 	if w.record == nil || w.record.Writer != stored.Writer {
 		w.revision = "" // another agent may have run a newer one
+		w.leaseInDoubt = true
 	}
 	w.record = stored.Clone()
 }
@@ -133,7 +134,6 @@ func configMapData(configMap *corev1.ConfigMap) map[string][]byte {
 func (w *worker) observe(ctx context.Context, configMap *corev1.ConfigMap, remembered *record.Record, lookup inputs.Lookup) *observation {
 	o := &observation{configMap: configMap, keys: configMapData(configMap)}
 	o.settings, _ = workspace.Parse(nil)
-	o.observed.Revision = w.revision
 	if configMap == nil && (w.config.Dir == "" || remembered.HadKeys) {
 		o.problem = invalid(w.missingConfigMap(remembered))
 		return o
@@ -147,6 +147,10 @@ func (w *worker) observe(ctx context.Context, configMap *corev1.ConfigMap, remem
 		o.problem = invalid(err)
 		return o
 	}
+	if source.IsRemote(o.settings.Source) {
+		o.observed.Revision = w.revision
+	}
+	w.notifications = o.settings.Notifications
 	o.values, o.problem = inputs.Resolve(ctx, o.settings, lookup)
 	o.observed.References = o.values.Digest
 	return o

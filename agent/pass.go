@@ -69,19 +69,22 @@ func (s *session) doWhatIsDue(ctx context.Context, commanded bool) (record.Statu
 	if hadPlan && s.record.Plan == nil {
 		s.dropBlob(ctx, record.PlanKey)
 	}
-	if asked, isDue := due(s.record.Record, s.seen, time.Now(), commanded); isDue && (!answered || asked.annotation != "") {
+	if asked, isDue := due(s.record.Record, s.seen, time.Now(), commanded); isDue && (!answered || asked.annotation != "" || s.record.Unfinished()) {
 		return s.newRun(asked).execute(ctx)
 	}
 	if status := s.record.Status(); commanded && !changed {
 		s.log.Info(summary(status.Outcome()))
 	}
-	return s.record.Status(), errors.Join(s.writeStatus(ctx, s.record.Status()), s.publishStored(ctx, s.record.Record))
+	if err := s.writeStatus(ctx, s.record.Status()); err != nil || !commanded {
+		return s.record.Status(), err
+	}
+	return s.record.Status(), s.publishStored(ctx, s.record.Record)
 }
 
 // announce records what settle did, and tells of it unless a run is about to.
 func (s *session) announce(ctx context.Context, before record.Status, answered bool) error {
 	after := s.record.Status()
-	if s.record.Approval != "" && !s.record.Suspended {
+	if plan := s.record.Plan; plan != nil && plan.Approved && s.record.Approval != "" && !s.record.Suspended {
 		return nil
 	}
 	if err := s.save(ctx); err != nil {
@@ -89,7 +92,7 @@ func (s *session) announce(ctx context.Context, before record.Status, answered b
 	}
 	if answered || after.Phase != before.Phase && after.Phase != "" {
 		s.log.Info(summary(after.Outcome()))
-		s.tell(ctx, s.seen, s.log, news{outcome: after.Outcome(), isNew: true})
+		s.tell(ctx, s.seen, s.log, news{outcome: after.Outcome(), changed: after.Phase != before.Phase, asked: true})
 	}
 	return nil
 }
@@ -134,7 +137,8 @@ func (s *session) moveTo(ctx context.Context, place record.Place, remembered *re
 		lock, err := s.store(place).TryLock(ctx, "tfagent")
 		held, isHeld := errors.AsType[*statestore.HeldError](err)
 		if err == nil {
-			s.place, s.lock, s.held, s.blockedBy = place, lock, append(s.held, lock), ""
+			s.place, s.lock, s.held = place, lock, append(s.held, lock)
+			s.unblocked()
 			return nil
 		}
 		if isHeld {
@@ -161,6 +165,7 @@ func (w *worker) blocked(ctx context.Context, held *statestore.HeldError, rememb
 	err := fmt.Errorf("%w: %s", held, advice)
 	if w.blockedBy != held.ID {
 		w.blockedBy = held.ID
+		w.metrics.Waiting(w.name, true)
 		w.log.Info("waiting for the Lease", "lease", held.Lease, "holder", held.Who, "since", held.Since, "id", held.ID)
 		if held.Agent != w.owner().String() {
 			w.showWithoutLease(ctx, remembered, record.Outcome{Phase: record.Waiting, Reason: record.Locked, Message: err.Error()})
@@ -169,11 +174,17 @@ func (w *worker) blocked(ctx context.Context, held *statestore.HeldError, rememb
 	return err
 }
 
+func (w *worker) unblocked() {
+	w.blockedBy = ""
+	w.metrics.Waiting(w.name, false)
+}
+
 func (s *session) release() {
 	ctx, cancel := context.WithTimeout(s.deadline, s.config.LeaseDuration)
 	defer cancel()
 	for _, lock := range s.held {
-		if err := lock.Release(ctx); err != nil {
+		err := lock.Release(ctx)
+		if s.leaseInDoubt = err != nil; err != nil {
 			s.log.Warn("could not free the Lease; the next run takes it over", "error", err)
 		}
 	}

@@ -22,8 +22,9 @@ type planned struct {
 	text    string
 	destroy bool
 	summary changes.Summary
-	// json is nil until inspect.
-	json *tfjson.Plan
+	// json and printed, its text, are set by inspect.
+	json    *tfjson.Plan
+	printed string
 	// allowed is set once every gate has let it pass.
 	allowed bool
 }
@@ -66,7 +67,9 @@ func (r *run) judge(ctx context.Context) (policy.Verdict, error) {
 	var plain bool
 	r.planned.summary, plain = changes.OfText(r.planned.text)
 	mayHaveDrifted := r.source.inputs == r.record.SyncedInputs || r.asked.trigger == record.BySchedule
-	if plain && !mayHaveDrifted && !changes.MayHoldEncoded(r.planned.text) {
+	// Only the JSON plan has the sensitive values to redact, and the encoded ones to show.
+	hidesValues := strings.Contains(r.planned.text, "sensitive") || changes.MayHoldEncoded(r.planned.text)
+	if plain && !mayHaveDrifted && !hidesValues && len(r.seen.settings.Rules) == 0 {
 		if verdict := r.askGates(); verdict.Action == policy.Allow {
 			return verdict, nil
 		}
@@ -78,7 +81,7 @@ func (r *run) judge(ctx context.Context) (policy.Verdict, error) {
 }
 
 func (r *run) inspect(ctx context.Context) (err error) {
-	if r.planned.json, err = r.runner.Inspect(ctx); err != nil {
+	if r.planned.json, r.planned.printed, err = r.runner.Inspect(ctx); err != nil {
 		return err
 	}
 	for _, value := range changes.SensitiveValues(r.planned.json) {
@@ -90,7 +93,7 @@ func (r *run) inspect(ctx context.Context) (err error) {
 
 func (r *run) askGates() policy.Verdict {
 	return policy.Decide(policy.Proposal{
-		Summary: r.planned.summary, Plan: r.planned.json, Approved: r.approved != nil, Destroy: r.planned.destroy,
+		Summary: r.planned.summary, Plan: r.planned.printed, Approved: r.approved != nil, Destroy: r.planned.destroy,
 		PlanOnly: r.asked.planOnly, CutOff: r.record.CutOff != nil, Now: time.Now(),
 	}, policy.Gates(r.seen.settings)...)
 }

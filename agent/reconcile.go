@@ -37,6 +37,8 @@ type served struct {
 		first, last time.Time
 	}
 	complaint string
+	// idlePasses counts the passes in a row that found nothing due under the Lease.
+	idlePasses int
 }
 
 // reconcile does what is due, and says when to look again unasked. It decides from the watches'
@@ -50,9 +52,11 @@ func (s *served) reconcile(ctx context.Context) (wake time.Time, err error) {
 	if err != nil {
 		return wake, err
 	}
+	s.metrics.Show(s.name, s.record)
 	s.look(ctx)
 	if err := s.publishStored(ctx, s.record); err != nil {
-		return wake, err
+		s.log.Warn("could not write the outputs; trying again in a minute", "error", err)
+		wake = time.Now().Add(time.Minute)
 	}
 	draft := s.record.Clone()
 	changed, _ := settle(draft, s.seen)
@@ -60,13 +64,27 @@ func (s *served) reconcile(ctx context.Context) (wake time.Time, err error) {
 	if quiet := s.awaitQuiet(asked); !changed && time.Now().Before(quiet) {
 		return quiet, nil
 	}
-	if !changed && !isDue && statusIsCurrent {
-		return earliest(s.record.NextRun(), s.nextPoll()), nil
+	if !changed && !isDue && statusIsCurrent && !s.leaseLeftBehind(ctx) {
+		s.unblocked()
+		s.idlePasses = 0
+		return earliest(wake, earliest(s.record.NextRun(), s.nextPoll())), nil
 	}
 	return s.attend(ctx)
 }
 
+// leaseLeftBehind reports a Lease that one of our runs still holds though it has ended. If its agent
+// died just then, the stock CLI would be locked out until the next trigger.
+func (s *served) leaseLeftBehind(ctx context.Context) bool {
+	if !s.leaseInDoubt || s.record.State.Place == (record.Place{}) {
+		return false
+	}
+	held, err := s.store(s.record.State.Place).Holder(ctx)
+	s.leaseInDoubt = err != nil || held != nil && held.Agent == s.owner().String()
+	return s.leaseInDoubt
+}
+
 func (s *served) attend(ctx context.Context) (time.Time, error) {
+	writer := s.record.Writer
 	_, err := s.pass(ctx, s.seen, s.record, false)
 	if held, locked := errors.AsType[*statestore.HeldError](err); locked {
 		if s.seen.problem != nil && held.Agent != s.owner().String() {
@@ -78,11 +96,15 @@ func (s *served) attend(ctx context.Context) (time.Time, error) {
 		s.complain(ctx, err)
 		return time.Time{}, nil
 	}
-	if err == nil {
-		s.complaint = ""
-		s.server.rest()
+	if err != nil {
+		return time.Time{}, err
 	}
-	return time.Now(), err // more may be due
+	if s.complaint = ""; s.record.Writer == writer { // the watches' copies are behind, and say so when they catch up
+		s.idlePasses++
+		return time.Now().Add(min(quietPeriod<<min(s.idlePasses-1, 6), time.Minute)), nil
+	}
+	s.server.rest()
+	return time.Now(), nil // more may be due
 }
 
 // complain reports an error that could not be recorded, once for as long as it lasts.

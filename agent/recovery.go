@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,26 +31,43 @@ func (r *run) closeCrashedRun() record.Outcome {
 // noteCutOff keeps the journal of an apply whose work may not all be in the stored state.
 func (r *run) noteCutOff() { r.record.CutOff, r.record.Journal = r.record.Journal, nil }
 
-// recoverUnsaved stores a state that an earlier apply left in the work folder. If anyone has
-// touched the stored state since, it becomes a snapshot instead.
-func (r *run) recoverUnsaved(ctx context.Context, found statestore.State) (statestore.State, error) {
-	local, holder, err := r.dir.Unsaved()
+// hasUnsaved reports a state that an earlier apply left in the work folder.
+func (r *run) hasUnsaved() bool {
+	return r.record.State.Place == r.place && r.openDir(r.record.ID) == nil && r.dir.HasUnsaved()
+}
+
+// recoverUnsaved stores that state, before anything that could fail. If anyone has touched the
+// stored state since, it becomes a snapshot instead.
+func (r *run) recoverUnsaved(ctx context.Context) error {
+	if !r.place.Managed() {
+		return r.keepUnsaved(ctx)
+	}
+	found, err := r.lock.Load(ctx)
+	if err != nil && !is[*statestore.DamagedError](err) {
+		return err
+	}
+	local, holders, err := r.dir.Unsaved()
 	if err != nil || local == nil {
-		return found, err
+		return err
 	}
 	if slices.Equal(local, found.JSON) {
-		return found, r.dir.Saved()
+		return r.dir.Saved()
 	}
 	header, err := tfstate.ParseHeader(local)
-	if err != nil || found.Writer != holder || header.Lineage != found.Lineage || header.Serial < found.Serial && !header.Encrypted {
-		return found, r.keepUnsaved(ctx)
+	untouched := found.JSON != nil && slices.Contains(holders, found.Writer)
+	if err != nil || !untouched || header.Lineage != found.Lineage || header.Serial < found.Serial && !header.Encrypted {
+		return r.keepUnsaved(ctx)
 	}
-	if found.StoredSize, err = r.lock.Save(ctx, local); err != nil {
-		return found, err
+	if err := r.dir.Inherit(r.lock.ID()); err != nil {
+		return err
+	}
+	if _, err := r.lock.Save(ctx, local); errors.Is(err, statestore.ErrLost) {
+		return err
+	} else if err != nil {
+		return r.unsaved(err)
 	}
 	r.log.Warn("saved the newer state that the last apply left in the work folder", "serial", header.Serial)
-	found.JSON, found.Serial = local, header.Serial
-	return found, r.dir.Saved()
+	return r.dir.Saved()
 }
 
 // keepUnsaved turns a state that an earlier apply left in the work folder into a snapshot.

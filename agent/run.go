@@ -66,6 +66,7 @@ func (r *run) execute(ctx context.Context) (record.Status, error) {
 	working, done := r.bound(ctx)
 	defer done()
 	r.takeSteps(working, []step{
+		{"recover", record.StateUnsaved, r.recoverUnsaved, r.hasUnsaved},
 		{"fetch", record.FetchFailed, r.fetch, nil},
 		{"install", record.InstallFailed, r.install, nil},
 		{"state", record.InternalError, r.loadState, nil},

@@ -22,6 +22,9 @@ var errKept = errors.New("kept as a snapshot")
 func (r *run) saveResult(final []byte, streamed savedVersion) error {
 	if errored, err := os.ReadFile(filepath.Join(r.rootDir(), "errored.tfstate")); err == nil && tfstateParses(errored) {
 		final = errored // the engine could not write to its backend
+		if err := r.dir.Keep(r.record.ID, r.lock.ID(), final); err != nil {
+			r.log.Warn("could not keep a copy of the state in the work folder", "error", err)
+		}
 		if !r.place.Managed() {
 			return r.keepLost(final, fail(record.StateUnsaved, "the engine could not write to the %s backend", r.place.Backend))
 		}
@@ -99,7 +102,7 @@ func (r *run) keepLost(state []byte, why error) error {
 		return err
 	})
 	if err != nil {
-		return errors.Join(r.unsaved(errors.Join(why, err)), r.dir.Keep(r.record.ID, r.lock.ID(), state))
+		return r.unsaved(errors.Join(why, err))
 	}
 	return errors.Join(fmt.Errorf("%w; what this run had is %w, %s: read it with `tfagent state pull %s --snapshot %[3]s -n %[5]s`",
 		why, errKept, snapshot.ID, r.name, r.config.Namespace), r.dir.Saved())

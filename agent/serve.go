@@ -70,6 +70,7 @@ func (a *Agent) Serve(ctx context.Context, options ServeOptions) error {
 		working.Go(func() { s.work(ctx) })
 	}
 	working.Wait()
+	a.flush(ctx)
 	for _, workspace := range s.served {
 		workspace.close()
 	}
@@ -175,6 +176,7 @@ func (s *server) find(name string) *served {
 		if workspace != nil {
 			workspace.close()
 			s.references.keep(name, nil)
+			s.metrics.Forget(name)
 			delete(s.served, name)
 		}
 		return nil

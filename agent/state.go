@@ -34,15 +34,12 @@ func (r *run) loadState(ctx context.Context) error {
 		return err
 	}
 	if !r.place.Managed() {
-		return r.keepUnsaved(ctx)
+		return nil
 	}
 	found, err := r.lock.Load(ctx)
 	if is[*statestore.DamagedError](err) {
-		return errors.Join(r.keepUnsaved(ctx), r.damaged(ctx, err.Error(), ""))
+		return r.damaged(ctx, err.Error(), "")
 	} else if err != nil {
-		return err
-	}
-	if found, err = r.recoverUnsaved(ctx, found); err != nil {
 		return err
 	}
 	if err := r.vouchFor(ctx, found); err != nil {

@@ -218,7 +218,6 @@ func (s *session) replace(ctx context.Context, current statestore.State, state [
 	}
 	rec := s.record
 	rec.State = record.StateMark{Place: s.place, Lineage: written.Lineage, Serial: written.Serial, Digest: digest.Bytes(state), StoredSize: size}
-	// A sidecar should look at the new state, and a person should see its plan before it is applied.
-	rec.RetryAt, rec.Latest().PlanOnly = time.Now().UTC(), true
+	rec.RetryAt = time.Now().UTC() // a sidecar should look at the new state
 	return written, s.publish(ctx)
 }

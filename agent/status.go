@@ -73,7 +73,7 @@ func (w *worker) giveUp(ctx context.Context, seen *observation, err error) recor
 	if outcome.Reason == record.InvalidSpec || outcome.Reason == record.Forbidden || outcome.Reason == record.Locked && !ours {
 		w.showWithoutLease(ctx, cmp.Or(w.record, &record.Record{}), outcome)
 	}
-	w.tell(ctx, seen, w.log, news{outcome: outcome, isNew: true})
+	w.tell(ctx, seen, w.log, news{outcome: outcome, changed: true})
 	return record.Status{}.With(outcome)
 }
 
@@ -84,16 +84,17 @@ func summary(outcome record.Outcome) string {
 
 // news is what observers are told.
 type news struct {
-	outcome record.Outcome
-	isNew   bool
-	run     *record.RunSummary
+	outcome        record.Outcome
+	changed, asked bool
+	run            *record.RunSummary
 }
 
 func (w *worker) tell(ctx context.Context, seen *observation, log *slog.Logger, n news) {
 	ctx, cancel := context.WithTimeout(ctx, observerTimeout)
 	defer cancel()
 	report := observe.Report{
-		Namespace: w.config.Namespace, Workspace: w.name, Outcome: n.outcome, News: n.isNew, Run: n.run, Record: w.record, Log: log,
+		Namespace: w.config.Namespace, Workspace: w.name, Outcome: n.outcome, Changed: n.changed, Asked: n.asked,
+		Notifications: w.notifications, Run: n.run, Record: w.record, Log: log,
 	}
 	if seen.configMap != nil {
 		report.UID = seen.configMap.UID

@@ -47,7 +47,9 @@ type stream struct {
 	latest []byte
 	fresh  bool
 	saved  savedVersion
-	seen   time.Time // the file's time when it was captured
+	// torn is set if the engine left the file unreadable, so that latest may not be its last word.
+	torn bool
+	seen time.Time // the file's time when it was captured
 
 	nextCapture, nextSave, nextJournal, failingSince time.Time
 }
@@ -63,7 +65,7 @@ func (r *run) startStream() *stream {
 		s.busy.Wait()
 		if r.place.Managed() {
 			s.seen = time.Time{}
-			s.capture()
+			s.torn = !s.capture()
 			_, _ = r.learnSecrets(s.latest) // it parsed when it was captured
 		}
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/tfagent/tfagent/internal/redact"
 	"github.com/tfagent/tfagent/internal/workdir"
 	"github.com/tfagent/tfagent/statestore"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // worker is one workspace in this process, with what stays warm between its runs. Only notice and
@@ -37,6 +38,10 @@ type worker struct {
 	// record and status are as this worker last read or wrote them.
 	record *record.Record
 	status *corev1.ConfigMap
+	// notifications outlast broken settings, which are worth telling of.
+	notifications []workspace.Notification
+	// leaseInDoubt is set when a run may have ended without freeing its Lease.
+	leaseInDoubt bool
 	// blockedBy is the ID of the holder that was last reported to be in the way.
 	blockedBy string
 	// published is the digest of the outputs that are in OutputsDir.

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Puts pinned tools into .tools: from PATH where that version is there, else from conda-forge with
-# micromamba, else from the makers' releases.
+# micromamba (or from Debian, for what conda-forge lacks), else from the makers' releases.
 #
 #   hack/tools.sh GROUP...     groups: demo, test, lint
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
+readonly PROMETHEUS=2.42.0
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
-readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0)
+readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0 archive=2.7.1)
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 os=$(go env GOOS) arch=$(go env GOARCH)
@@ -22,7 +23,17 @@ from_path() { # PROGRAM VERSION VERSION_ARGUMENTS...
   echo "$found"
 }
 
-from_conda() { # PACKAGE VERSION FILE_PATTERN
+# Unpacks a package without installing it, so it needs no root. The version is the distribution's.
+from_debian() { # PACKAGE FILE_PATTERN
+  command -v apt-get > /dev/null || return 1
+  local apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$scratch/lists/partial" "$tools/debian"
+  (cd "$scratch" && "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg-deb -x "$1"_*.deb "$tools/debian/$1") >&2 || return 1
+  find "$tools/debian/$1" -type f -name "$2" -path '*/bin/*' | grep -m1 .
+}
+
+from_package() { # PACKAGE VERSION FILE_PATTERN
+  if [[ $1 = debian:* ]]; then from_debian "${1#debian:}" "$3"; return; fi
   command -v micromamba > /dev/null || return 1
   local prefix=$tools/conda/$1-$2
   rm -rf "$prefix"
@@ -54,7 +65,7 @@ link() {
   [ ! -x "$link" ] || [ ! -f "$stamp" ] || return 0
   echo "tools: $name $3" >&2
   if [ $# -gt 5 ] && found=$(from_path "$name" "$3" "${@:6}"); then :
-  elif found=$(from_conda "$2" "$3" "$pattern"); then :
+  elif found=$(from_package "$2" "$3" "$pattern"); then :
   elif found=$(from_release "$4" "$5" "$pattern"); then :
   else
     echo "tools: cannot get $name $3; put it on PATH, or install micromamba" >&2
@@ -98,6 +109,8 @@ group_test() {
   group_demo
   local url=https://github.com/opentofu/opentofu/releases/download/v$OPENTOFU/tofu_$OPENTOFU each
   link "engines/tofu-$OPENTOFU/tofu" opentofu $OPENTOFU "${url}_${os}_$arch.tar.gz" "${url}_SHA256SUMS" version
+  url=https://github.com/prometheus/prometheus/releases/download/v$PROMETHEUS
+  link bin/promtool debian:prometheus $PROMETHEUS "$url/prometheus-$PROMETHEUS.$os-$arch.tar.gz" "$url/sha256sums.txt" --version
   for each in "${OLDER_TERRAFORM[@]}"; do terraform "$each"; done
   for each in "${PROVIDERS[@]}"; do provider "${each%=*}" "${each#*=}"; done
 }

@@ -9,6 +9,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/tfagent/tfagent/internal/diagnose"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // Progress is how far an action on one resource has come.
@@ -65,7 +66,9 @@ var progressOf = map[string]Progress{"apply_start": Started, "apply_complete": F
 // Apply applies exactly the plan at PlanPath, and logs each resource as it starts and ends.
 func (r *Runner) Apply(ctx context.Context, options ApplyOptions) error {
 	arguments := []tfexec.ApplyOption{tfexec.DirOrPlan(r.PlanPath())}
-	if options.Variables {
+	// From 1.11 OpenTofu compares the plan's values with those that it is given, and without the
+	// files a TF_VAR_ variable that they override would differ.
+	if options.Variables || r.config.Engine.Name == workspace.OpenTofu && atLeast(r.config.Engine, "1.11.0") {
 		for _, file := range r.config.VariableFiles {
 			arguments = append(arguments, tfexec.VarFile(file))
 		}

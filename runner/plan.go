@@ -63,12 +63,16 @@ func (r *Runner) Plan(ctx context.Context, destroy bool) (Plan, error) {
 	return plan, nil
 }
 
-// Inspect returns the JSON form of the plan at PlanPath. It has sensitive values in the clear.
-func (r *Runner) Inspect(ctx context.Context) (*tfjson.Plan, error) {
-	var plan *tfjson.Plan
-	err := r.run(ctx, command{name: "show", do: func(ctx context.Context) (err error) {
-		plan, err = r.tf.ShowPlanFile(ctx, r.PlanPath(), tfexec.JSONNumber(true))
-		return err
-	}})
-	return plan, err
+// Inspect returns the JSON form of the plan at PlanPath, decoded and as the engine printed it. It has
+// sensitive values in the clear.
+func (r *Runner) Inspect(ctx context.Context) (plan *tfjson.Plan, printed string, err error) {
+	err = r.run(ctx, command{
+		name: "show",
+		do: func(ctx context.Context) (err error) {
+			plan, err = r.tf.ShowPlanFile(ctx, r.PlanPath(), tfexec.JSONNumber(true))
+			return err
+		},
+		stdout: func(line string, _ *diagnose.Report) { printed += line },
+	})
+	return plan, printed, err
 }

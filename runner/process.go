@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -78,7 +79,7 @@ func (r *Runner) run(ctx context.Context, c command) error {
 	if err := os.RemoveAll(r.scratch(pidFile)); err != nil {
 		return err
 	}
-	report := &diagnose.Report{}
+	report := &diagnose.Report{Providers: filepath.Join(r.config.Dir, ".terraform", "providers")}
 	closeLog, err := r.followLog(report)
 	if err != nil {
 		return err

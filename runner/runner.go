@@ -108,7 +108,7 @@ func (r *Runner) env() []string {
 	env := slices.Concat(r.config.Env, []string{
 		"CHECKPOINT_DISABLE=1", "TF_IN_AUTOMATION=1", "TF_INPUT=0", "TF_LOG_PATH=" + r.scratch(logPipe),
 	})
-	if !r.debugging() {
+	if proc.Lookup(env, "TF_LOG") == "" {
 		env = append(env, "TF_LOG=error") // the only place where the engine says how a provider ended
 	}
 	if r.config.LocalState {

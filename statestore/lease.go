@@ -150,6 +150,12 @@ func (s *Store) acquired(lease *coordinationv1.Lease, id, operation string) *coo
 	return lease
 }
 
+// Holder returns who holds the Lease, or nil if it is free.
+func (s *Store) Holder(ctx context.Context) (*HeldError, error) {
+	lease, err := s.leases.Find(ctx, s.leaseName)
+	return holderOf(lease), err
+}
+
 // Unlock frees the Lease if id holds it, and reports whether it did. A free Lease is no error;
 // one held under another ID is a *HeldError.
 func (s *Store) Unlock(ctx context.Context, id string) (bool, error) {

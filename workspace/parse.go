@@ -13,11 +13,15 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/tfagent/tfagent/internal/names"
+	"github.com/tfagent/tfagent/internal/rules"
 	"github.com/tfagent/tfagent/internal/schedule"
 	"github.com/tfagent/tfagent/internal/strictyaml"
 )
 
-const maxHistoryLimit = 100
+const (
+	maxHistoryLimit = 100
+	maxListLength   = 50
+)
 
 // Parse reads workspace.yaml, fills in the defaults and validates it. No data gives the default
 // settings. Each line of the error names a mistake's line, its field and the fix.
@@ -47,6 +51,8 @@ func (c checker) settings(s *Settings) {
 	c.state(s.State)
 	c.variables(s)
 	c.env(s)
+	c.gates(s)
+	c.notifications(s.Notifications)
 	if _, err := version.NewConstraint(s.Engine.Version); s.Engine.Version != "" && err != nil {
 		c.Problem("engine.version", `%q is not a version or a constraint: write one like "1.9.8" or "~> 1.9.0"`, s.Engine.Version)
 	}
@@ -60,12 +66,47 @@ func (c checker) settings(s *Settings) {
 	c.outputName("outputs.configMapName", s.Outputs.ConfigMapName)
 }
 
-func (c checker) schedule(field, cron, zone string) {
+// schedule reports whether the schedule is valid and counts from the last run.
+func (c checker) schedule(field, cron, zone string) (interval bool) {
 	location, err := schedule.Zone(zone)
-	c.check(field+".timeZone", err)
-	if err == nil {
-		_, err = schedule.Parse(cron, location)
-		c.check(field+".cron", err)
+	if c.check(field+".timeZone", err); err != nil {
+		return false
+	}
+	parsed, err := schedule.Parse(cron, location)
+	c.check(field+".cron", err)
+	return err == nil && parsed.Interval()
+}
+
+func (c checker) gates(s *Settings) {
+	if len(s.Rules) > maxListLength || len(s.ApplyWindows) > maxListLength || len(s.Notifications) > maxListLength {
+		c.Problem("", "rules, applyWindows and notifications take at most %d items each", maxListLength)
+		return
+	}
+	for i, rule := range s.Rules {
+		_, err := rules.Compile(rule.When)
+		c.check(fmt.Sprintf("rules[%d].when", i), err)
+	}
+	for i, window := range s.ApplyWindows {
+		field := fmt.Sprintf("applyWindows[%d]", i)
+		if c.schedule(field, window.Cron, window.TimeZone) {
+			c.Problem(field+".cron", "a window needs times on the clock, not @every")
+		}
+		if window.Duration < time.Second {
+			c.Problem(field+".duration", "must be at least 1s")
+		}
+	}
+}
+
+func (c checker) notifications(all []Notification) {
+	for i := range all {
+		field, notification := fmt.Sprintf("notifications[%d]", i), &all[i]
+		c.keyRefs(field+".urlFrom", &notification.URLFrom.SecretKeyRef, nil)
+		if notification.SigningKeyFrom != nil && notification.Format != Generic {
+			c.Problem(field+".signingKeyFrom", "only the Generic format is signed: remove it")
+		}
+		if len(notification.Phases) == 0 {
+			notification.Phases = []string{"AwaitingApproval", "Drifted", "Failed"}
+		}
 	}
 }
 

@@ -44,6 +44,12 @@ type Settings struct {
 	Timeout time.Duration `yaml:"timeout" default:"1h"`
 	// Where the root module's outputs are published.
 	Outputs Outputs `yaml:"outputs"`
+	// Conditions under which a plan needs approval or is denied.
+	Rules []Rule `yaml:"rules"`
+	// When applies may start. Planning goes on at all times.
+	ApplyWindows []Window `yaml:"applyWindows"`
+	// Webhooks that are told when the phase changes.
+	Notifications []Notification `yaml:"notifications"`
 }
 
 // ApplyPolicy says what becomes of a plan that has changes.
@@ -220,4 +226,64 @@ type Outputs struct {
 	SecretName string `yaml:"secretName"`
 	// A ConfigMap for the outputs that are not sensitive.
 	ConfigMapName string `yaml:"configMapName"`
+}
+
+// Action is what a rule or a window does.
+type Action string
+
+// The actions.
+const (
+	Allow           Action = "Allow"
+	RequireApproval Action = "RequireApproval"
+	Deny            Action = "Deny"
+)
+
+// Rule holds back the plans for which a condition is true. A condition that fails denies.
+type Rule struct {
+	// A CEL expression over `plan`, the JSON plan, and the counts in `changes`.
+	When string `yaml:"when" required:"true"`
+	// What becomes of such a plan. Deny outranks an approval.
+	Action Action `yaml:"action" default:"RequireApproval" enum:"RequireApproval,Deny"`
+	// What the status says. The default is the expression.
+	Message string `yaml:"message"`
+}
+
+// Window is a recurring stretch of time.
+type Window struct {
+	// When it starts, as five cron fields or a descriptor such as @daily.
+	Cron string `yaml:"cron" required:"true"`
+	// How long it lasts.
+	Duration time.Duration `yaml:"duration" required:"true"`
+	// An IANA time zone.
+	TimeZone string `yaml:"timeZone" default:"UTC"`
+	// With any Allow window, applies start only within one. They never start within a Deny window.
+	Action Action `yaml:"action" default:"Allow" enum:"Allow,Deny"`
+}
+
+// Format is the shape of a notification.
+type Format string
+
+// The formats.
+const (
+	Generic Format = "Generic"
+	Slack   Format = "Slack"
+	Teams   Format = "Teams"
+)
+
+// Notification is one webhook.
+type Notification struct {
+	// The shape of the request's body.
+	Format Format `yaml:"format" default:"Generic" enum:"Generic,Slack,Teams"`
+	// The webhook's URL.
+	URLFrom SecretSource `yaml:"urlFrom"`
+	// A key with which a Generic body is signed, as HMAC-SHA256.
+	SigningKeyFrom *SecretSource `yaml:"signingKeyFrom"`
+	// The phases to tell of. The default is AwaitingApproval, Drifted and Failed.
+	Phases []string `yaml:"phases" enum:"AwaitingApproval,InSync,Drifted,Waiting,Suspended,Destroyed,Failed"`
+}
+
+// SecretSource names a value that is kept in a Secret.
+type SecretSource struct {
+	// A key of a Secret.
+	SecretKeyRef KeyRef `yaml:"secretKeyRef"`
 }

@@ -126,11 +126,9 @@ func (d *decoder) compare(change Decoded, was, is string) {
 	before, _ := decode(was)
 	d.spent += len(before.data) + len(after.data)
 	change.Encoding = after.encoding
-	// A known secret inside base64 is redacted line by line below. One that is the whole value stays shut.
-	for _, encoded := range []string{was, is} {
-		if d.redactor.Text(encoded) == redact.Mask {
-			return
-		}
+	// A known secret inside the text is redacted line by line below. One that is the whole value stays shut.
+	if d.redactor.Knows(was) || d.redactor.Knows(is) {
+		return
 	}
 	switch {
 	case before.isText() && after.isText():

@@ -2,7 +2,6 @@ package changes
 
 import (
 	"encoding/json"
-	"regexp"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
@@ -24,7 +23,7 @@ type Diff struct {
 
 // NewDiff describes a plan. plan is its JSON form, or nil if that was not needed.
 func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor *redact.Redactor) Diff {
-	diff := Diff{Run: run, Counts: summary.Counts, Resources: []Resource{}, Text: redactLines(hideEncodedSecrets(text, redactor), redactor)}
+	diff := Diff{Run: run, Counts: summary.Counts, Resources: []Resource{}, Text: redactLines(text, redactor)}
 	details := map[string]*tfjson.Change{}
 	if plan != nil {
 		for _, change := range plan.ResourceChanges {
@@ -34,14 +33,13 @@ func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor 
 		}
 	}
 	encoded := decoder{redactor: redactor}
-	show := func(text string) string { return redactor.Text(hideEncodedSecrets(text, redactor)) }
 	for _, resource := range summary.Resources {
 		change := details[resource.Address]
 		resource.Address = redactor.Text(resource.Address)
 		if change != nil {
 			before, after := shown(change, func(text string) string { return text })
 			encoded.walk(resource.Address, "", before, after)
-			before, after = shown(change, show)
+			before, after = shown(change, redactor.Text)
 			resource.Before, _ = json.Marshal(before)
 			resource.After, _ = json.Marshal(after)
 		}
@@ -49,17 +47,4 @@ func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor 
 	}
 	diff.Decoded = encoded.found
 	return diff
-}
-
-// gzipStart is how every gzip stream starts in base64.
-var gzipStart = regexp.MustCompile(`H4sI[A-Za-z0-9+/]{12,}=*`)
-
-// hideEncodedSecrets masks compressed values that hold a secret, which no search of the text could find.
-func hideEncodedSecrets(text string, redactor *redact.Redactor) string {
-	return gzipStart.ReplaceAllStringFunc(text, func(encoded string) string {
-		if content, ok := decode(encoded); ok && (content.tooLarge || redactor.Text(string(content.data)) != string(content.data)) {
-			return redact.Mask
-		}
-		return encoded
-	})
 }

@@ -3,7 +3,9 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"path"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +26,8 @@ type Crash struct {
 	Frame string
 	// Address and Operation say what it was doing.
 	Address, Operation string
+	// Others were in the same kind of call at that moment, and may be the cause instead.
+	Others []string
 	// FollowOn counts the errors that came of its end.
 	FollowOn int
 }
@@ -33,6 +37,9 @@ func (c *Crash) Describe(command string) string {
 	doing := "during " + command
 	if c.Address != "" {
 		doing = fmt.Sprintf("during %s of %s", cmp.Or(c.Operation, command), c.Address)
+	}
+	if len(c.Others) > 0 {
+		doing += fmt.Sprintf(" or one of %d more in the log", len(c.Others))
 	}
 	if c.Killed {
 		return fmt.Sprintf("provider %s was killed %s%s", c.Provider, doing, MemoryAdvice)
@@ -52,56 +59,10 @@ func (c *Crash) lines() []string {
 	if c.Address != "" {
 		lines = append(lines, strings.TrimSuffix("  resource: "+c.Address+", "+c.Operation, ", "))
 	}
+	if len(c.Others) > 0 {
+		lines = append(lines, "  also in flight: "+strings.Join(c.Others, ", "))
+	}
 	return append(lines, fmt.Sprintf("  follow-on errors, not shown: %d", c.FollowOn))
-}
-
-// traceParser picks the stack traces out of the engine's error output.
-type traceParser struct {
-	plugin           string
-	provider, engine []string
-	into             *[]string
-}
-
-var traceHeading = regexp.MustCompile(`^Stack trace from the (.+) plugin:$`)
-
-// line takes one line, and reports whether it belongs to a trace.
-func (p *traceParser) line(line string) bool {
-	switch heading := traceHeading.FindStringSubmatch(line); {
-	case heading != nil && p.plugin == "":
-		p.plugin, p.into = heading[1], &p.provider
-	case heading != nil:
-		p.into = new([]string)
-	case p.into == nil && (strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")):
-		p.engine, p.into = []string{line}, &p.engine
-	case p.into != nil && line != "" && len(*p.into) < 400:
-		*p.into = append(*p.into, line)
-	}
-	return p.into != nil
-}
-
-// exit is the end of a provider's process, as the engine logged it.
-type exit struct{ path, how string }
-
-var exitLine = regexp.MustCompile(`plugin process exited: (?:plugin|path)="?([^" ]+)"? .*error="([^"]+)"`)
-
-func parseExit(line string) (exit, bool) {
-	if !strings.Contains(line, "plugin process exited") {
-		return exit{}, false
-	}
-	found := exitLine.FindStringSubmatch(line)
-	if found == nil {
-		return exit{}, false
-	}
-	return exit{path: found[1], how: found[2]}, true
-}
-
-// provider reads .../providers/HOST/NAMESPACE/TYPE/VERSION/PLATFORM/FILE.
-func (e exit) provider() string {
-	parts := strings.Split(e.path, "/")
-	if n := len(parts); n >= 7 && parts[n-7] == "providers" {
-		return path.Join(parts[n-6:n-3]...) + " " + parts[n-3]
-	}
-	return path.Base(e.path)
 }
 
 func followsCrash(d Diagnostic) bool {
@@ -115,21 +76,22 @@ func followsCrash(d Diagnostic) bool {
 // Crash returns the provider crash that made the command fail, or nil.
 func (r *Report) Crash() *Crash {
 	followOn := slices.DeleteFunc(r.all(), func(d Diagnostic) bool { return !followsCrash(d) })
-	if r.trace.plugin == "" && (len(followOn) == 0 || len(r.exits) == 0) {
+	panicked := r.printed.provider
+	if len(panicked.lines) == 0 {
+		panicked = r.log.provider
+	}
+	silent := slices.ContainsFunc(followOn, func(d Diagnostic) bool { return d.Summary == "Plugin did not respond" })
+	if len(panicked.lines) == 0 && !silent {
 		return nil
 	}
-	crash := &Crash{Provider: r.trace.plugin, FollowOn: len(followOn)}
-	for _, ended := range r.exits {
-		if r.trace.plugin == "" || path.Base(ended.path) == r.trace.plugin {
-			crash.Provider, crash.Panic = ended.provider(), ended.how
-			break
-		}
+	crash := &Crash{FollowOn: len(followOn), Panic: cmp.Or(r.log.exit, "signal: killed")}
+	if len(panicked.lines) > 0 {
+		crash.Panic, crash.Frame = panicked.lines[0], panicked.firstOwnFrame()
 	}
-	crash.Killed = r.trace.plugin == "" && crash.Panic == "signal: killed"
-	if len(r.trace.provider) > 0 {
-		crash.Panic, crash.Frame = r.trace.provider[0], firstOwnFrame(r.trace.provider)
-	}
-	r.blame(crash, followOn)
+	// Older engines do not log how a provider ended, but a provider that is not killed says why.
+	crash.Killed = crash.Panic == "signal: killed"
+	r.blame(crash, followOn, strings.Join(panicked.lines, "\n"))
+	crash.Provider = r.provider(cmp.Or(panicked.plugin, r.log.exitPath), crash.Address)
 	return crash
 }
 
@@ -140,38 +102,40 @@ var operations = map[string]string{
 	"ImportResourceState": "import", "UpgradeResourceState": "state upgrade", "ValidateResourceConfig": "validation",
 }
 
-// blame picks the resource whose call is in the trace. Every call in flight fails with the provider,
-// so if several match, it is the first of them.
-func (r *Report) blame(crash *Crash, followOn []Diagnostic) {
-	trace := strings.Join(r.trace.provider, "\n")
+// blame names the call that is in the trace. Every call in flight fails with the provider, and
+// nothing tells which of several of that kind was at fault.
+func (r *Report) blame(crash *Crash, followOn []Diagnostic, trace string) {
+	var suspects []string
 	for _, d := range followOn {
 		call := callName.FindStringSubmatch(d.Detail)
-		if d.Address == "" || call == nil {
+		if call == nil || strings.Contains(trace, "tfprotov") && !strings.Contains(trace, ")."+call[1]+"(") {
 			continue
 		}
-		inTrace := strings.Contains(trace, ")."+call[1]+"(")
-		if crash.Address == "" || inTrace {
-			crash.Address, crash.Operation = d.Address, cmp.Or(r.actions[d.Address], operations[call[1]], call[1])
+		crash.Operation = cmp.Or(crash.Operation, r.actions[d.Address], operations[call[1]], call[1])
+		if d.Address != "" {
+			suspects = append(suspects, d.Address)
 		}
-		if inTrace {
-			return
-		}
+	}
+	if len(suspects) == 0 {
+		suspects = r.log.failed
+	}
+	if len(suspects) > 0 {
+		crash.Address, crash.Others = suspects[0], suspects[1:min(len(suspects), 10)]
 	}
 }
 
-// firstOwnFrame skips the standard library, gRPC and the plugin frameworks.
-func firstOwnFrame(trace []string) string {
-	for i := 1; i < len(trace); i++ {
-		function, place := trace[i-1], strings.Fields(trace[i])
-		if !strings.HasPrefix(trace[i], "\t") || len(place) == 0 || !strings.HasSuffix(function, ")") {
-			continue
-		}
-		function = function[:max(strings.LastIndex(function, "("), 0)]
-		top, _, nested := strings.Cut(function, "/")
-		own := strings.HasPrefix(function, "main.") || nested && (strings.Contains(top, ".") || strings.Contains(top, "provider"))
-		if own && !strings.HasPrefix(function, "github.com/hashicorp/terraform-plugin-") && top != "google.golang.org" {
-			return fmt.Sprintf("%s (%s)", path.Base(function), path.Base(place[0]))
-		}
+var resourceType = regexp.MustCompile(`^(?:module\.[^.\[]+(?:\[.*?\])?\.)*(?:data\.)?([a-z0-9-]+)_`)
+
+// provider finds the address and version of an installed provider, by its program or else by a resource's type.
+func (r *Report) provider(program, address string) string {
+	pattern := filepath.Base(program)
+	if found := resourceType.FindStringSubmatch(address); program == "" && found != nil {
+		pattern = "terraform-provider-" + found[1] + "*"
 	}
-	return ""
+	// HOST/NAMESPACE/TYPE/VERSION/PLATFORM/PROGRAM
+	if found, _ := fs.Glob(os.DirFS(r.Providers), "*/*/*/*/*/"+pattern); len(found) > 0 {
+		parts := strings.Split(found[len(found)-1], "/")
+		return strings.Join(parts[:3], "/") + " " + parts[3]
+	}
+	return cmp.Or(strings.Trim(pattern, ".*"), "(unknown)")
 }

@@ -3,17 +3,19 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 )
 
 // Report gathers what one engine command said. Its methods may be called at the same time.
 type Report struct {
+	// Providers is the folder of installed providers.
+	Providers string
+
 	mu             sync.Mutex
 	stdout, stderr textParser
 	structured     []Diagnostic
-	trace          traceParser
-	exits          []exit
+	printed        printedTraces
+	log            engineLog
 	// actions are what the resources that failed were doing.
 	actions map[string]string
 }
@@ -29,18 +31,16 @@ func (r *Report) Stdout(line string) bool {
 func (r *Report) Stderr(line string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.trace.line(line) {
+	if !r.printed.line(line) {
 		r.stderr.line(line)
 	}
 }
 
 // Log takes a line of the engine's own log.
 func (r *Report) Log(line string) {
-	if ended, found := parseExit(line); found {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.exits = append(r.exits, ended)
-	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log.line(line)
 }
 
 // Add takes a diagnostic from the JSON stream.
@@ -97,16 +97,14 @@ func (r *Report) Lines() (lines []string) {
 	if crash != nil {
 		lines = append(lines, crash.lines()...)
 	}
-	if r.trace.engine != nil {
-		lines = append(lines, r.trace.engine[:min(len(r.trace.engine), 20)]...)
-	}
-	return lines
+	panicked := r.printed.engine.lines
+	return append(lines, panicked[:min(len(panicked), 20)]...)
 }
 
 // EnginePanic is the message with which the engine itself panicked, if it did.
 func (r *Report) EnginePanic() string {
-	if len(r.trace.engine) == 0 {
+	if len(r.printed.engine.lines) == 0 {
 		return ""
 	}
-	return strings.TrimSpace(r.trace.engine[0])
+	return r.printed.engine.lines[0]
 }

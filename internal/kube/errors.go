@@ -21,7 +21,7 @@ type Error struct {
 func (e *Error) Error() string {
 	call := strings.TrimSuffix(fmt.Sprintf("%s %s/%s", e.Verb, e.Resource, e.Name), "/")
 	if e.Denied() {
-		return fmt.Sprintf("%s was denied: add the verb %q on the resource %q to this account's Role in namespace %s",
+		return fmt.Sprintf("%s was denied: add the verb `%s` on the resource `%s` to this account's Role in namespace %s",
 			call, e.Verb, e.Resource, e.Namespace)
 	}
 	return fmt.Sprintf("%s in namespace %s: %v", call, e.Namespace, e.Err)

@@ -15,6 +15,7 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/logs"
 	"github.com/tfagent/tfagent/internal/record"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // Report is something that happened to a workspace. All its text is redacted.
@@ -23,8 +24,12 @@ type Report struct {
 	// UID is the workspace ConfigMap's, if there is one.
 	UID     types.UID
 	Outcome record.Outcome
-	// News is false of a run that only confirmed what the status said already.
-	News bool
+	// Changed is false of a run that only confirmed what the status said already.
+	Changed bool
+	// Asked reports an answer to an annotation.
+	Asked bool
+	// Notifications are those of the last settings that were valid.
+	Notifications []workspace.Notification
 	// Run is set when a run has ended.
 	Run *record.RunSummary
 	// Record is the workspace's record, if it could be read. It must not be changed or kept.
@@ -37,13 +42,13 @@ type Observer interface {
 	Observe(context.Context, Report)
 }
 
-// Events records news as Events on the workspace's ConfigMap. It creates each directly, since
+// Events records changes and answers as Events on the workspace's ConfigMap. It creates each directly, since
 // client-go's recorder drops what is queued when the program ends.
 type Events struct{ Events kube.Resource[*corev1.Event] }
 
 // Observe implements Observer.
 func (e Events) Observe(ctx context.Context, report Report) {
-	if !report.News {
+	if !report.Changed && !report.Asked {
 		return
 	}
 	host, _ := os.Hostname()

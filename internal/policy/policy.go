@@ -2,9 +2,8 @@
 package policy
 
 import (
+	"strings"
 	"time"
-
-	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/tfagent/tfagent/internal/changes"
 	"github.com/tfagent/tfagent/internal/record"
@@ -19,9 +18,9 @@ const (
 	Allow Action = iota
 	Wait
 	RequireApproval
+	Deny
 	// Report shows the changes and keeps no plan.
 	Report
-	Deny
 )
 
 // Verdict is an action with its grounds.
@@ -37,7 +36,7 @@ type Verdict struct {
 type Proposal struct {
 	Summary changes.Summary
 	// Plan is the JSON plan. It is set whenever the settings have rules.
-	Plan *tfjson.Plan
+	Plan string
 	// Approved reports that a person has approved exactly this plan.
 	Approved bool
 	Destroy  bool
@@ -51,21 +50,29 @@ type Proposal struct {
 // Gate may hold a plan back.
 type Gate interface{ Check(Proposal) Verdict }
 
-// Decide returns the strongest verdict, and of equal ones the first. An approval answers
-// RequireApproval and nothing else.
+// Decide returns the strongest verdict, with the grounds of every gate that gave it. An approval
+// answers RequireApproval and nothing else.
 func Decide(proposal Proposal, gates ...Gate) (strongest Verdict) {
 	for _, gate := range gates {
-		verdict := gate.Check(proposal)
-		if verdict.Action > strongest.Action && (verdict.Action != RequireApproval || !proposal.Approved) {
+		switch verdict := gate.Check(proposal); {
+		case verdict.Action == RequireApproval && proposal.Approved:
+		case verdict.Action > strongest.Action:
 			strongest = verdict
+		case verdict.Action == strongest.Action && verdict.Message != "":
+			strongest.Message = strings.TrimPrefix(strongest.Message+"; "+verdict.Message, "; ")
 		}
 	}
 	return strongest
 }
 
-// Gates returns the gates that settings call for.
+// Gates returns the gates that validated settings call for. They are for one proposal.
 func Gates(settings *workspace.Settings) []Gate {
-	return []Gate{applyPolicy{settings.ApplyPolicy, settings.InterruptionPolicy}}
+	gates := []Gate{applyPolicy{settings.ApplyPolicy, settings.InterruptionPolicy}, newWindows(settings.ApplyWindows)}
+	input := &ruleInput{}
+	for i, r := range settings.Rules {
+		gates = append(gates, rule{r, i, input})
+	}
+	return gates
 }
 
 // applyPolicy is the setting of that name, and the cases that await a person whatever it says.

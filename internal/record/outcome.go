@@ -24,6 +24,7 @@ const (
 	NoChanges            Reason = "NoChanges"
 	Applied              Reason = "Applied"
 	ApprovalRequired     Reason = "ApprovalRequired"
+	Approved             Reason = "Approved"
 	DriftDetected        Reason = "DriftDetected"
 	ConfigurationChanged Reason = "ConfigurationChanged"
 	SuspendRequested     Reason = "Suspended"

@@ -109,9 +109,14 @@ func extend(spans []span, next span) []span {
 	return append(spans, next)
 }
 
+// Knows reports whether all of text is a secret that was added.
+func (r *Redactor) Knows(text string) bool {
+	return slices.Equal(r.known(text), []span{{0, len(text)}})
+}
+
 // Text returns text with each secret replaced by Mask.
 func (r *Redactor) Text(text string) string {
-	found := append(r.known(text), shaped(text)...)
+	found := slices.Concat(r.known(text), shaped(text), r.zipped(text))
 	if len(found) == 0 {
 		return text
 	}

@@ -1,10 +1,13 @@
 package redact
 
 import (
+	"encoding/base64"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tfagent/tfagent/internal/gz"
 )
 
 // shape is a kind of credential. Its pattern's last group is the secret, and is tried only on text
@@ -44,6 +47,27 @@ func shaped(text string) (found []span) {
 		}
 		for _, match := range s.pattern().FindAllStringSubmatchIndex(text, -1) {
 			found = append(found, span{match[len(match)-2], match[len(match)-1]})
+		}
+	}
+	return found
+}
+
+// Every gzip stream starts with these characters in base64.
+const gzipStart = "H4sI"
+
+var zippedValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(gzipStart + `[A-Za-z0-9+/]{12,}=*`) })
+
+// zipped finds the values of base64gzip that hold a secret, or that cannot be shown to hold none.
+func (r *Redactor) zipped(text string) (found []span) {
+	if !strings.Contains(text, gzipStart) {
+		return nil
+	}
+	for _, match := range zippedValue().FindAllStringIndex(text, -1) {
+		data, _ := base64.StdEncoding.DecodeString(text[match[0]:match[1]])
+		// The cap keeps the work linear in the text.
+		plain, _, err := gz.Chunks{data}.Decompress(min(100*len(data), 1<<20))
+		if inner := string(plain); err != nil || len(r.known(inner))+len(shaped(inner)) > 0 {
+			found = append(found, span{match[0], match[1]})
 		}
 	}
 	return found

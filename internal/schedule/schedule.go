@@ -7,6 +7,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // a minimal image has no zone files
@@ -46,10 +47,30 @@ func Parse(expression string, zone *time.Location) (Schedule, error) {
 	if err != nil {
 		return Schedule{}, fmt.Errorf("%q is not a schedule (%w): write minute, hour, day of month, month and day of week (0 to 6)", expression, err)
 	}
+	if err := checkSteps(text); err != nil {
+		return Schedule{}, fmt.Errorf("%q %w", expression, err)
+	}
 	if spec.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return Schedule{}, fmt.Errorf("%q never comes: check the day and the month", expression)
 	}
 	return Schedule{spec, zone}, nil
+}
+
+// checkSteps refuses what the parser takes to mean something else: */90 is hourly, and *-5 is *.
+func checkSteps(text string) error {
+	if strings.Contains(text, "*-") {
+		return errors.New("has a range that starts with *: give its first number")
+	}
+	spans := []int{60, 24, 31, 12, 7}
+	for i, field := range strings.Fields(text) {
+		for item := range strings.SplitSeq(field, ",") {
+			_, step, _ := strings.Cut(item, "/")
+			if size, _ := strconv.Atoi(step); size > spans[i] {
+				return fmt.Errorf("has a step of %d in a field with %d values: use the next field, or @every", size, spans[i])
+			}
+		}
+	}
+	return nil
 }
 
 // Interval reports a schedule that counts from the last run (@every), not by the clock.
@@ -70,6 +91,9 @@ func (s Schedule) Next(after time.Time) time.Time {
 	for within := after; ; {
 		offset := s.offset(within)
 		start, end := within.In(s.zone).ZoneBounds()
+		if !end.IsZero() && !end.After(within) {
+			end = within.Add(time.Hour) // Go's bounds leave out the last day of a leap year
+		}
 		next := spec.Next(after.In(time.FixedZone("", int(offset.Seconds()))))
 		switch {
 		case next.IsZero():

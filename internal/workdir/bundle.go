@@ -55,7 +55,7 @@ func (b Bundle) leftOut(name string) bool {
 // Pack returns the bundle.
 func (d *Dir) Pack(bundle Bundle) (gz.Chunks, error) {
 	var chunks gz.Chunks
-	zipped := gzip.NewWriter(&chunks)
+	zipped := gz.NewWriter(&chunks)
 	archive := tar.NewWriter(zipped)
 	add := func(name, file string) error {
 		if chunks.Size() > maxBundleSize {

@@ -15,9 +15,10 @@ import (
 // Marker stands in the folder from before an apply until its state is saved. It is a stored format.
 type Marker struct {
 	FormatVersion string `json:"formatVersion"`
-	// Record and Holder are the IDs of the workspace's record and of the apply's Lock.
+	// Record is the ID of the workspace's record.
 	Record string `json:"record"`
-	Holder string `json:"holder"`
+	// Holders are the IDs of the apply's Lock, and of the later ones that have tried to save its state.
+	Holders []string `json:"holders"`
 	// Live is the file that the engine writes, relative to the folder, until it has been rescued.
 	Live string `json:"live,omitempty"`
 }
@@ -46,7 +47,7 @@ func (d *Dir) Guard(recordID, holder, live string) error {
 	if err != nil {
 		return err
 	}
-	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holder: holder, Live: relative})
+	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holders: []string{holder}, Live: relative})
 }
 
 // Keep guards a state that is in memory.
@@ -54,7 +55,7 @@ func (d *Dir) Keep(recordID, holder string, state []byte) error {
 	if err := atomicfile.Write(d.UnsavedPath(), state, 0o600); err != nil {
 		return err
 	}
-	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holder: holder})
+	return d.writeMarker(Marker{FormatVersion: kube.FormatVersion, Record: recordID, Holders: []string{holder}})
 }
 
 // Capture returns the state in live if it is whole at this moment, and keeps it as the last good
@@ -92,19 +93,32 @@ func (d *Dir) rescue() error {
 }
 
 // Unsaved returns the newest state that an earlier apply left here and may not have saved, or nil,
-// and the ID of the Lock that it ran under.
-func (d *Dir) Unsaved() (state []byte, holder string, err error) {
+// and the IDs of the Locks that have had it.
+func (d *Dir) Unsaved() (state []byte, holders []string, err error) {
 	marker, held := d.marker()
 	if !held {
-		return nil, "", nil
+		return nil, nil, nil
 	}
 	if err := d.rescue(); err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	if state, err = os.ReadFile(d.UnsavedPath()); errors.Is(err, fs.ErrNotExist) {
-		return nil, "", d.Saved()
+		return nil, nil, d.Saved()
 	}
-	return state, marker.Holder, err
+	return state, marker.Holders, err
+}
+
+// HasUnsaved reports whether an earlier apply may have left a state here.
+func (d *Dir) HasUnsaved() bool {
+	_, held := d.marker()
+	return held
+}
+
+// Inherit notes that another Lock is about to try to save the state.
+func (d *Dir) Inherit(holder string) error {
+	marker, _ := d.marker()
+	marker.Holders = append(marker.Holders, holder)
+	return d.writeMarker(marker)
 }
 
 // Saved notes that the state is stored, and drops the copy of it.

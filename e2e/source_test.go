@@ -1,0 +1,178 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tfagent/tfagent/internal/record"
+	"github.com/tfagent/tfagent/internal/source"
+	"github.com/tfagent/tfagent/internal/testenv"
+)
+
+// mount writes files as the kubelet writes a ConfigMap volume.
+func mount(t *testing.T, dir string, content files) string {
+	version := "..2026_" + rand.Text()
+	content.WriteTo(t, filepath.Join(dir, version))
+	testenv.Must(t, os.Symlink(version, filepath.Join(dir, "..data_tmp")))
+	testenv.Must(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
+	for name := range content {
+		_ = os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)) // it is there after the first version
+	}
+	return dir
+}
+
+func TestAMountedConfigMapIsReadAndNeverWritten(t *testing.T) {
+	w := newWorld(t)
+	dir := mount(t, t.TempDir(), files{"main.tf": "\ufeff" + strings.ReplaceAll(value("one"), "\n", "\r\n"), "workspace.yaml": automatic})
+	before := source.Folder{Path: filepath.Dir(dir + "/")}.Stamp()
+	entries, _ := os.ReadDir(dir)
+	w.run(0, "--dir", dir)
+	after, _ := os.ReadDir(dir)
+	testenv.Equal(t, "the folder", fmt.Sprint(source.Folder{Path: dir}.Stamp(), after), fmt.Sprint(before, entries))
+	testenv.Equal(t, "the keys of the ConfigMap that the agent made", len(w.configMap("net").Data), 0)
+
+	w.putConfigMap("net", files{"main.tf": value("from the key")})
+	w.run(0, "--dir", dir)
+	testenv.Equal(t, "the output", w.output("value"), `"from the key"`)
+	w.kubectl("delete", "configmap", "net")
+	testenv.Contains(t, w.run(4, "--dir", dir), "is gone", "the state is kept")
+	testenv.Contains(t, w.run(4, "--dir", dir, "--outputs-dir", filepath.Join(dir, "out")), "lies within --dir")
+}
+
+func module(text string) files {
+	return files{"main.tf": fmt.Sprintf("output \"value\" { value = %q }\n", text)}
+}
+
+func calling(sources map[string]string) string {
+	text := ""
+	for name, from := range sources {
+		text += fmt.Sprintf("module %q { source = %q }\noutput %[1]q { value = module.%[1]s.value }\n", name, from)
+	}
+	return text
+}
+
+func gitSource(url, ref, more string) string {
+	return fmt.Sprintf("source:\n  git: {url: %q, ref: %q%s}\n  path: envs/prod\n", url, ref, more)
+}
+
+func TestGitByBranchTagAndCommit(t *testing.T) {
+	w := newWorld(t)
+	repository := testenv.NewRepository(t, t.TempDir())
+	commit := func(text string) string {
+		return repository.Commit(files{"envs/prod/main.tf": calling(map[string]string{"local": "../../modules/m"}), "modules/m/main.tf": module(text)["main.tf"]})
+	}
+	first, tagged := commit("first"), commit("tagged")
+	repository.Git("tag", "--annotate", "--message=v1", "v1")
+	tip, url := commit("tip"), "file://"+repository.Dir
+	for _, c := range [][3]string{{"", tip, "tip"}, {"v1", tagged, "tagged"}, {"main", tip, "tip"}, {first, first, "first"}} {
+		w.put(automatic+gitSource(url, c[0], ""), "")
+		w.run(0)
+		testenv.Equal(t, "the revision and the output", w.status().Revision+w.output("local"), c[1]+`"`+c[2]+`"`)
+	}
+	w.put(automatic+gitSource(url, "main", ""), module("laid over")["main.tf"])
+	w.run(0)
+	testenv.Equal(t, "the output", w.output("value"), `"laid over"`)
+
+	testenv.Must(t, os.Symlink(t.TempDir(), filepath.Join(repository.Dir, "out")))
+	repository.Commit(nil)
+	for settings, message := range map[string]string{
+		gitSource(url, "mian", ""):                                         `has no branch or tag "mian"`,
+		gitSource(url, tip[:8], ""):                                        "give all 40 digits",
+		gitSource(url, strings.Repeat("a", 40), ""):                        "check source.git.ref",
+		gitSource(url+"/none", "main", ""):                                 "check source.git.url",
+		strings.Replace(gitSource(url, "main", ""), "prod", "prd", 1):      `has no folder "envs/prd"`,
+		strings.Replace(gitSource(url, "main", ""), "envs/prod", "out", 1): "cannot follow a link out of it",
+	} {
+		w.put(automatic+settings, "")
+		w.run(1)
+		w.wantStatus(record.Failed, record.FetchFailed, message)
+	}
+}
+
+func TestOneCredentialServesTheSourceItsSubmodulesAndPrivateModules(t *testing.T) {
+	t.Parallel()
+	const password = "canary p@ss/w:rd"
+	for protocol, wrong := range map[string][2]string{"https": {"password", "check username and password"}, "ssh": {"known_hosts", "Host key verification failed"}} {
+		t.Run(protocol, func(t *testing.T) {
+			w, root := newWorld(t), t.TempDir()
+			server, other := testenv.ServeGitHTTPS(t, root, password), testenv.ServeGitHTTPS(t, root, "another password")
+			if protocol == "ssh" {
+				server, other = testenv.ServeGitSSH(t, root), testenv.ServeGitSSH(t, root)
+				server.Secret["identity"] = strings.ReplaceAll(strings.TrimSpace(server.Secret["identity"]), "\n", "\r\n")
+			}
+			testenv.NewRepository(t, filepath.Join(root, "private")).Commit(module("private"))
+			shared := testenv.NewRepository(t, filepath.Join(root, "shared"))
+			shared.Commit(files{"README.md": "the module is on another branch"})
+			shared.Git("switch", "--quiet", "--create", "side")
+			pinned := shared.Commit(module("pinned"))
+			shared.Commit(module("later"))
+			shared.Git("switch", "--quiet", "main")
+			infra := testenv.NewRepository(t, filepath.Join(root, "infra"))
+			infra.Git("submodule", "--quiet", "add", "../shared", "shared")
+			infra.Git("-C", "shared", "checkout", "--quiet", pinned)
+			infra.Commit(files{"envs/prod/main.tf": calling(map[string]string{"sub": "../../shared", "private": "git::" + server.URL + "/private"})})
+			w.put(automatic+gitSource(server.URL+"/infra", "main", ", secretName: git"), "")
+
+			bad := maps.Clone(server.Secret)
+			bad[wrong[0]] = other.Secret[wrong[0]]
+			w.putSecret("git", bad)
+			w.run(1)
+			w.wantStatus(record.Failed, record.FetchFailed, wrong[1])
+
+			w.putSecret("git", server.Secret)
+			testenv.Lacks(t, w.run(0), password)
+			testenv.Equal(t, "the modules' outputs", w.output("sub")+w.output("private"), `"pinned""private"`)
+		})
+	}
+}
+
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.Read(data)
+	return base64.StdEncoding.EncodeToString(data)
+}
+
+func TestGitFetchesNoHistoryAndOnlyWhatMoved(t *testing.T) {
+	w, root := newWorld(t), t.TempDir()
+	server, infra := testenv.ServeGitHTTPS(t, root, "password"), testenv.NewRepository(t, filepath.Join(root, "infra"))
+	const size = 300_000
+	infra.Commit(files{"large": noise(size)})
+	infra.Commit(files{"large": noise(size), "envs/prod/main.tf": value("one")})
+	w.putSecret("git", server.Secret)
+	w.put(automatic+gitSource(server.URL+"/infra", "main", ", secretName: git"), "")
+	w.run(0)
+	if sent := server.Sent.Swap(0); sent < size || sent > size*3/2 {
+		t.Fatalf("the first fetch took %d bytes, want one version of a file of %d", sent, size)
+	}
+	infra.Commit(files{"envs/prod/main.tf": value("two")})
+	w.run(0)
+	testenv.Equal(t, "the output", w.output("value"), `"two"`)
+	if sent := server.Sent.Load(); sent > size/10 {
+		t.Fatalf("a small commit took %d bytes", sent)
+	}
+}
+
+func TestAnEngineComesFromASignedMirrorAndThenFromTheCache(t *testing.T) {
+	onEngines(t, bothEngines, func(t *testing.T, w *world) {
+		mirror := testenv.NewMirror(t, w.engine, w.engine.Path(), testenv.Sound)
+		key, flag := files{"key": mirror.Key}.WriteTo(t, t.TempDir())+"/key", "--"+strings.ToLower(w.engine.Name)
+		w = w.with("PATH="+testenv.Terraform1_5.Dir(), "TFAGENT_CACHE_DIR="+t.TempDir())
+		w.put(automatic, value("one"), files{"versions.tf": `terraform { required_version = "~> 1.10" }`})
+		w.run(1)
+		w.wantStatus(record.Failed, record.InstallFailed, flag+"-mirror")
+		w.run(0, flag+"-mirror", mirror.URL, flag+"-key", key)
+		testenv.Equal(t, "the engine", w.status().Engine, w.engine.Name+" "+w.engine.Version)
+		w.newPod().run(0)
+		testenv.Equal(t, "the downloads", mirror.Downloads.Load(), 1)
+
+		w.put(automatic, value("one"), files{"versions.tf": `terraform { required_version = "~> 1.98" }`})
+		w.run(1, flag+"-mirror", mirror.URL)
+		w.wantStatus(record.Failed, record.InstallFailed, "no release of "+w.engine.Name+` meets "~> 1.98"`)
+	})
+}
