@@ -12,11 +12,11 @@ RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/tfagent ./cmd/agent
 
 FROM ${RUNTIME_IMAGE}
-# The engines fetch modules with git and ssh. ssh refuses a user ID that has no name, which
-# libnss-wrapper lets tfagent make up.
+# The engines fetch modules with git and ssh, and ssh refuses a user ID that has no name.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git libnss-wrapper openssh-client \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 65532 --no-create-home --no-log-init --home-dir /work/.home tfagent \
     && install -d -m 1777 /work
 COPY --from=build /out/ /usr/local/bin/
 ARG VERSION=dev

@@ -3,7 +3,7 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VE
 # Under the race detector gzip is thirty times slower, and the tests compress gigabytes.
 UNCHECKED_GZIP = -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=compress/...=-race=false
 
-.PHONY: help build tools demo test lint bench soak
+.PHONY: help build tools demo test lint generate bench soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "%-10s%s\n", $$1, $$2}' Makefile
@@ -27,6 +27,9 @@ lint: ## Run go vet and golangci-lint, and check that go.mod is tidy
 	go vet -tags bench,soak ./...
 	.tools/bin/golangci-lint run ./...
 	cd e2e/provider && ../../.tools/bin/golangci-lint run ./...
+
+generate: ## Write the JSON Schema and docs/settings.md from the types
+	go run ./hack/reference
 
 bench: tools ## Measure speed and memory beside the bare engine
 	go test -tags bench -count 1 -timeout 60m -v -run '$(or $(ONLY),^TestBench)' ./e2e

@@ -94,8 +94,8 @@ func (r *Runner) applyLine(line string, report *diagnose.Report, observe func(Ev
 		if observe != nil {
 			observe(Event{Address: m.Hook.Resource.Address, Action: m.Hook.Action, Progress: progress, ID: m.Hook.ID})
 		}
-		if progress == Errored {
-			report.Errored(m.Hook.Resource.Address, m.Hook.Action)
+		if progress == Started {
+			report.Started(m.Hook.Resource.Address, m.Hook.Action)
 		}
 	}
 	switch {

@@ -80,7 +80,8 @@ func (r *Report) Crash() *Crash {
 	if len(panicked.lines) == 0 {
 		panicked = r.log.provider
 	}
-	silent := slices.ContainsFunc(followOn, func(d Diagnostic) bool { return d.Summary == "Plugin did not respond" })
+	silent := len(followOn) > 0 && r.log.exit != "" ||
+		slices.ContainsFunc(followOn, func(d Diagnostic) bool { return d.Summary == "Plugin did not respond" })
 	if len(panicked.lines) == 0 && !silent {
 		return nil
 	}

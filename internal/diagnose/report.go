@@ -16,7 +16,7 @@ type Report struct {
 	structured     []Diagnostic
 	printed        printedTraces
 	log            engineLog
-	// actions are what the resources that failed were doing.
+	// actions are what each resource last started.
 	actions map[string]string
 }
 
@@ -50,8 +50,8 @@ func (r *Report) Add(d Diagnostic) {
 	r.structured = append(r.structured, d)
 }
 
-// Errored notes the action in which a resource failed.
-func (r *Report) Errored(address, action string) {
+// Started notes what a resource is doing.
+func (r *Report) Started(address, action string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.actions == nil {

@@ -80,7 +80,7 @@ type engineLog struct {
 var (
 	providerLine = regexp.MustCompile(`^\S+ \[\w+\] +provider\.(terraform-provider-[^: ]+): (.*)$`)
 	exitLine     = regexp.MustCompile(`plugin process exited: (?:plugin|path)="?([^" ]+)"? .*error="([^"]+)"`)
-	vertexLine   = regexp.MustCompile(`vertex "(.*[^)])" error: Plugin did not respond`)
+	vertexLine   = regexp.MustCompile(`vertex "(.*[^)])" error: (?:Plugin did not respond|Request cancelled|Plugin error)`)
 )
 
 func (l *engineLog) line(line string) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/inputs"
 	"github.com/tfagent/tfagent/internal/redact"
+	"github.com/tfagent/tfagent/internal/rollout"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/tfconfig"
 	"github.com/tfagent/tfagent/internal/workdir"
@@ -47,6 +49,9 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if rows, err = checkRollout(folder); err != nil || len(rows) > 0 && text == nil && !hasConfiguration(folder) {
+		return rows, err
+	}
 	scratch, err := os.MkdirTemp("", "tfagent-validate")
 	if err != nil {
 		return nil, err
@@ -70,6 +75,25 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 		rows = append(rows, row)
 	}
 	return rows, context.Cause(ctx)
+}
+
+// checkRollout returns a row if the folder has a rollout.yaml.
+func checkRollout(folder source.Folder) ([]Row, error) {
+	text, err := os.ReadFile(filepath.Join(folder.Path, rollout.FileName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := rollout.Parse(text); err != nil {
+		return nil, err
+	}
+	return []Row{{Valid: true, Message: rollout.FileName + " is well formed, but this release does not carry out rollouts"}}, nil
+}
+
+func hasConfiguration(folder source.Folder) bool {
+	_, err := tfconfig.Read(folder.Path, ".", true)
+	return !errors.Is(err, tfconfig.ErrNoFiles)
 }
 
 type trial struct {
