@@ -33,6 +33,7 @@ linters:
     rules:
       # A deferred Close is only ever of something that was read, or of a lock.
       - {linters: [errcheck], source: '^\s*defer .*Close\(\)'}
+      - {linters: [errcheck], source: '^\s*defer os\.RemoveAll', path: _test\.go}
       - {linters: [funlen], path: _test\.go}
 formatters:
   enable: [gofmt, goimports]

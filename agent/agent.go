@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -153,6 +154,9 @@ func (a *Agent) runOnce(ctx context.Context, name string) record.Status {
 	}
 	seen, remembered, err := w.read(ctx)
 	if err == nil {
+		var probing sync.WaitGroup
+		defer probing.Wait()
+		probing.Go(func() { a.installer.Probe(ctx, seen.settings.Engine.Name) }) // while the Lease is being taken
 		stopPolling := w.pollConfigMap(ctx)
 		defer stopPolling()
 		var status record.Status

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,7 +102,6 @@ func (s *served) attend(ctx context.Context) (time.Time, error) {
 		s.idlePasses++
 		return time.Now().Add(min(quietPeriod<<min(s.idlePasses-1, 6), time.Minute)), nil
 	}
-	s.server.rest()
 	return time.Now(), nil // more may be due
 }
 
@@ -217,11 +215,4 @@ func latest(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// rest gives the memory of a run back, unless more work is waiting.
-func (s *server) rest() {
-	if s.queue.Len() == 0 {
-		debug.FreeOSMemory()
-	}
 }

@@ -13,11 +13,14 @@ import (
 
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/names"
+	"github.com/tfagent/tfagent/internal/proc"
 	"github.com/tfagent/tfagent/internal/source"
 )
 
 // workspaceLabel marks the ConfigMaps that Serve takes when it is given no workspace.
 const workspaceLabel = "tfagent.dev/workspace"
+
+const idleAfter = time.Second
 
 // ServeOptions adjust Serve.
 type ServeOptions struct {
@@ -38,6 +41,8 @@ type server struct {
 	workspaces *kube.Watch[*corev1.ConfigMap]
 	statuses   *kube.Watch[*corev1.ConfigMap]
 	references *references
+	// idle fires once there has been nothing to do for a moment.
+	idle *time.Timer
 
 	mu      sync.Mutex
 	served  map[string]*served
@@ -53,6 +58,8 @@ func (a *Agent) Serve(ctx context.Context, options ServeOptions) error {
 	s := &server{Agent: a, options: options, served: map[string]*served{}}
 	s.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute))
 	defer s.queue.ShutDown()
+	s.idle = time.AfterFunc(idleAfter, proc.Rest)
+	defer s.idle.Stop()
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	if options.Listener != nil {
@@ -146,7 +153,9 @@ func (s *server) work(ctx context.Context) {
 			return
 		}
 		if workspace := s.find(name); workspace != nil && ctx.Err() == nil {
+			s.idle.Stop()
 			s.schedule(ctx, workspace)
+			s.idle.Reset(idleAfter)
 		}
 		s.queue.Done(name)
 	}

@@ -14,19 +14,19 @@ import (
 )
 
 // plan makes one pass that must end with a plan waiting, and returns its ID.
-func (w *world) plan(flags ...string) string {
+func (w *world) plan() string {
 	w.t.Helper()
-	w.run(0, flags...)
+	w.run(0)
 	status := w.status()
 	testenv.Equal(w.t, "the phase", status.Phase, record.AwaitingApproval)
 	return status.Plan
 }
 
 // approve approves a plan, and has a new pod take the approval.
-func (w *world) approve(plan string, flags ...string) string {
+func (w *world) approve(plan string) string {
 	w.t.Helper()
 	w.annotate("approve", plan)
-	log := w.newPod().run(0, flags...)
+	log := w.newPod().run(0)
 	testenv.Equal(w.t, "handledApprove", w.status().HandledApprove, plan)
 	return log
 }
@@ -134,7 +134,7 @@ resource "terraform_data" "a" {
 }
 
 func TestPlansThatOnlyMoveForgetOrChangeOutputsAreChanges(t *testing.T) {
-	onEngines(t, bothEngines, func(t *testing.T, w *world) {
+	onEngines(t, bothEngines, func(_ *testing.T, w *world) {
 		w.put(automatic, value("one"))
 		w.run(0)
 		renamed := strings.ReplaceAll(strings.Replace(value("one"), `"a"`, `"b"`, 1), "data.a", "data.b")

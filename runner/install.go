@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -136,8 +137,20 @@ func (i Installer) download(ctx context.Context, p product, wanted *version.Vers
 	return os.Rename(partial, final)
 }
 
+// Probe learns the version of the first engine on PATH, so that a later Install need not wait for it.
+func (i Installer) Probe(ctx context.Context, name workspace.EngineName) {
+	if path, err := exec.LookPath(i.product(name).program); err == nil {
+		_, _ = i.versionOf(ctx, path) // Install asks again
+	}
+}
+
+// asking makes a caller wait for the answer that another is getting.
+var asking sync.Mutex
+
 // versionOf remembers each file's version, since asking costs as much as a small plan.
 func (i Installer) versionOf(ctx context.Context, path string) (*version.Version, error) {
+	asking.Lock()
+	defer asking.Unlock()
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err

@@ -153,7 +153,7 @@ func TestATakeoverRemovesTheRecoveryCopyOfTheHolderThatDied(t *testing.T) {
 	before := stateOf(1, 1)
 	p.write(before)
 	lock, _ := p.load(p.via(proxy.Config, time.Hour))
-	proxy.Set(func(request *http.Request) testenv.Fault {
+	proxy.Set(func(*http.Request) testenv.Fault {
 		if len(p.secrets("tfagent.dev/owner")) == 2 {
 			return testenv.Fail
 		}

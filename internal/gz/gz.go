@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -47,15 +48,21 @@ func (c *Chunks) Write(data []byte) (int, error) {
 
 // NewWriter gzips as tightly as the stock backend does, in half the time. Lower levels leave base64,
 // and so every encrypted state, a third larger.
-func NewWriter(to io.Writer) io.WriteCloser {
+func NewWriter(to io.Writer) *gzip.Writer {
 	writer, _ := gzip.NewWriterLevel(to, 7) // the level is valid
 	return writer
 }
 
+// A writer takes a megabyte, and a run compresses a dozen small things.
+var writers = sync.Pool{New: func() any { return NewWriter(nil) }}
+
 // Compress gzips data. Equal data gives equal chunks.
 func Compress(data []byte) Chunks {
 	var chunks Chunks
-	writer := NewWriter(&chunks)
+	writer := writers.Get().(*gzip.Writer)
+	defer writers.Put(writer)
+	defer writer.Reset(nil) // or the pool would hold on to the chunks
+	writer.Reset(&chunks)
 	_, _ = writer.Write(data) // Chunks.Write cannot fail
 	_ = writer.Close()
 	return chunks

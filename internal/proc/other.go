@@ -2,7 +2,13 @@
 
 package proc
 
-import "errors"
+import (
+	"errors"
+	"runtime/debug"
+)
+
+// Rest gives back free heap.
+func Rest() { debug.FreeOSMemory() }
 
 // Conceal does nothing outside Linux.
 func Conceal() error { return nil }
