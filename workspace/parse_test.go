@@ -83,6 +83,8 @@ func TestAMistakeIsNamedWithItsLineAndItsFix(t *testing.T) {
 		{"suspend: true\nsuspend: false", "on line 1 and again on line 2"},
 		{"suspend: true\n---\nsuspend: false", "a second document"},
 		{"state:\n\tworkspace: a", "indent with spaces"},
+		{"timeout:\u00a01h\nsuspend: true", "no-break space"},
+		{"```yaml\nsuspend: true\n```", "Markdown fence"},
 		{"state: {historyLimit: 1000}", "from 0 to 100"},
 		{"state: {workspace: ../x}", "not a workspace name"},
 		{"source: {git: {url: 'https://u:hunter2@example.com/x'}}", "holds a password"},

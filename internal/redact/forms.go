@@ -33,7 +33,6 @@ func telling(text string) bool {
 
 // forms returns the ways in which a value may show in a log.
 func forms(value string) []string {
-	value = value[:min(len(value), maxLength)]
 	trimmed := strings.TrimSpace(value)
 	if !telling(trimmed) {
 		return nil

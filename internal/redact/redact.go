@@ -3,6 +3,7 @@
 package redact
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -25,7 +26,9 @@ const (
 // Redactor knows a set of secrets. The zero value knows none, and is safe for concurrent use.
 // The time it takes is linear in the text and does not depend on how many secrets it knows.
 type Redactor struct {
-	mu     sync.RWMutex
+	mu sync.RWMutex
+	// added spares the work for a value that comes again, as a state's do with each save.
+	added  map[[sha256.Size]byte]bool
 	pieces map[string]struct{}
 	// lengths has, for the first bytes of some pieces, a bit for each of their lengths.
 	lengths map[uint64]uint64
@@ -37,7 +40,16 @@ type Redactor struct {
 func (r *Redactor) Add(values ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.added == nil {
+		r.added = map[[sha256.Size]byte]bool{}
+	}
 	for _, value := range values {
+		value = value[:min(len(value), maxLength)]
+		sum := sha256.Sum256([]byte(value))
+		if r.added[sum] {
+			continue
+		}
+		r.added[sum] = true
 		for _, form := range forms(value) {
 			for start := 0; start < len(form); start += pieceLength {
 				end := min(start+pieceLength, len(form))

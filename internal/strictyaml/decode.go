@@ -70,9 +70,16 @@ func parse(data []byte) (*yaml.Node, error) {
 	return root, checkSize(root, 0, &budget)
 }
 
+// explainSyntax names what pasting often brings along, and an editor does not show.
 func explainSyntax(data []byte, err error) error {
-	if bytes.Contains(data, []byte("\n\t")) {
-		return fmt.Errorf("%w: indent with spaces, not tabs", err)
+	for _, known := range []struct{ text, fix string }{
+		{"\n\t", "indent with spaces, not tabs"},
+		{"\u00a0", "the file has a no-break space: type a plain one"},
+		{"```", "remove the Markdown fence"},
+	} {
+		if bytes.Contains(data, []byte(known.text)) {
+			return fmt.Errorf("%w: %s", err, known.fix)
+		}
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/tfagent/tfagent/internal/atomicfile"
 	"github.com/tfagent/tfagent/internal/kube"
@@ -64,6 +65,10 @@ func (d *Dir) Capture(live string) ([]byte, error) {
 	before, err := os.Stat(live)
 	if err != nil || before.Size() == 0 {
 		return nil, nil
+	}
+	// Each version of a large state is a little larger than the last, and does not fit in its room.
+	if before.Size() > 4<<20 {
+		debug.FreeOSMemory()
 	}
 	data, err := os.ReadFile(live)
 	if err != nil {
