@@ -19,7 +19,7 @@ func (r *run) apply(ctx context.Context) error {
 		return err
 	}
 	stream := r.startStream()
-	applyErr := r.runner.Apply(ctx, runner.ApplyOptions{Variables: r.needsVariablesToApply(), Observe: stream.note, Exited: stream.drain})
+	applyErr := r.runner.Apply(ctx, runner.ApplyOptions{Observe: stream.note, Exited: stream.drain})
 	stream.drain()
 	final := stream.latest
 	saveErr := r.saveResult(final, stream.saved)
@@ -98,16 +98,6 @@ func (r *run) fenceState(ctx context.Context) error {
 		r.record.State.Digest = r.state.digest // an empty state needs no snapshot
 	}
 	return r.dir.Guard(r.record.ID, r.lock.ID(), r.runner.StatePath())
-}
-
-// needsVariablesToApply reports values that a saved plan does not hold.
-func (r *run) needsVariablesToApply() bool {
-	for _, variable := range r.source.config.Variables {
-		if variable.Ephemeral {
-			return true
-		}
-	}
-	return r.encrypts()
 }
 
 // leftWorkUnrecorded is false of an engine that ended by itself, since it then writes all that it did.

@@ -34,9 +34,6 @@ type Event struct {
 
 // ApplyOptions adjust Apply.
 type ApplyOptions struct {
-	// Variables gives the variable files again, for values that a plan does not hold: ephemeral
-	// variables and encryption keys. Engines that have neither refuse it.
-	Variables bool
 	// Observe is called for each event, before the event is logged. It must not block.
 	Observe func(Event)
 	// Exited is called when the engine has ended and before its errors are logged: the last chance
@@ -66,9 +63,9 @@ var progressOf = map[string]Progress{"apply_start": Started, "apply_complete": F
 // Apply applies exactly the plan at PlanPath, and logs each resource as it starts and ends.
 func (r *Runner) Apply(ctx context.Context, options ApplyOptions) error {
 	arguments := []tfexec.ApplyOption{tfexec.DirOrPlan(r.PlanPath())}
-	// From 1.11 OpenTofu compares the plan's values with those that it is given, and without the
-	// files a TF_VAR_ variable that they override would differ.
-	if options.Variables || r.config.Engine.Name == workspace.OpenTofu && atLeast(r.config.Engine, "1.11.0") {
+	// Newer engines need the variables again: for ephemeral values and encryption keys, and because they
+	// compare the plan's values with any that the files had overridden. Older ones refuse them.
+	if engine := r.config.Engine; atLeast(engine, "1.11.0") || engine.Name == workspace.Terraform && atLeast(engine, "1.10.0") {
 		for _, file := range r.config.VariableFiles {
 			arguments = append(arguments, tfexec.VarFile(file))
 		}
