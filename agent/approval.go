@@ -64,6 +64,9 @@ func (r *run) awaitApproval(verdict policy.Verdict) {
 		r.conclude(record.Waiting, record.Approved, fmt.Sprintf("plan %s of %s is unchanged, and stays approved", id, r.describeChanges()))
 		return
 	}
+	if r.defersARun() {
+		because += ", unless the run that was already due under Automatic applies it first"
+	}
 	r.conclude(record.AwaitingApproval, verdict.Reason, fmt.Sprintf("plan %s of %s awaits approval%s%s: apply it with %s",
 		id, r.describeChanges(), because, r.cutOffAdvice(), r.annotateCommand(record.Approve, id)))
 }

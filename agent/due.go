@@ -79,7 +79,7 @@ func approve(r *record.Record, value string) bool {
 	if r.Outcome.Phase == "" {
 		r.Outcome.Phase = record.Waiting
 	}
-	if r.Outcome.Phase == record.Failed && r.Latest().Outcome.Message != "" {
+	if r.Latest().Outcome.Phase == record.Failed {
 		refusal += "; the last run failed: " + r.Latest().Outcome.Message
 	}
 	r.Outcome.Reason, r.Outcome.Message = record.PlanStale, refusal
@@ -140,8 +140,10 @@ func unasked(r *record.Record, o *observation, now time.Time) record.Trigger {
 		return record.ByRevision
 	case passed(r.NextSchedule):
 		return record.BySchedule
-	case r.Unfinished() || r.Owed:
+	case r.Unfinished():
 		return record.ByRecovery
+	case r.Owed:
+		return record.ByDeferral
 	case passed(r.RetryAt):
 		return record.ByRetry
 	}

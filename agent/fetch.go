@@ -56,6 +56,9 @@ func (r *run) fetch(ctx context.Context) (err error) {
 	}
 	r.record.Latest().Revision = r.source.revision
 	settings := r.seen.settings
+	if err := inputs.CheckDeclared(settings.Variables, r.source.config.Variables); err != nil {
+		return err
+	}
 	if r.source.variables, err = r.seen.values.Bind(r.source.config.Variables, r.rootDir(), settings.VariableFiles, env); err != nil {
 		return err
 	}

@@ -185,8 +185,13 @@ func (r *run) remember(signalled bool) {
 		return
 	}
 	rec.Answer(r.asked.annotation, r.asked.value)
-	rec.Owed = rec.Owed && r.asked.planOnly && r.seen.settings.ApplyPolicy == workspace.Automatic && !rec.Destroying
+	rec.Owed = r.defersARun()
 	r.countFailure(now)
+}
+
+// defersARun reports a run that only plans, ahead of one that was due and could apply.
+func (r *run) defersARun() bool {
+	return r.record.Owed && r.asked.planOnly && r.seen.settings.ApplyPolicy == workspace.Automatic && !r.record.Destroying
 }
 
 func (r *run) countFailure(now time.Time) {
@@ -197,8 +202,7 @@ func (r *run) countFailure(now time.Time) {
 	case reason == record.Cancelled:
 		rec.Answer(record.Cancel, strconv.Itoa(rec.Latest().Number))
 		rec.Plan, rec.Destroying, rec.Owed = nil, false, false
-	case reason == record.InvalidSpec || reason == record.PolicyDenied: // only a change helps
-	default:
+	case reason.Retried():
 		rec.Failures++
 		rec.RetryAt = now.Add(backOff(rec.Failures))
 	}

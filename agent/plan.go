@@ -178,5 +178,6 @@ func (r *run) inSync(reason record.Reason, message string) {
 		message = "there was nothing to destroy"
 	}
 	rec.Destroying, rec.Destroyed, rec.SyncedInputs = false, true, ""
-	r.conclude(record.Destroyed, reason, fmt.Sprintf("%s; nothing runs until %s is set", message, record.Run))
+	r.conclude(record.Destroyed, reason, fmt.Sprintf("%s; nothing runs until someone asks with %s", message,
+		r.annotateCommand(record.Run, fmt.Sprint("after-", rec.Latest().Number))))
 }

@@ -64,3 +64,16 @@ func TestAHeldApplyStartsByItselfWhenItsWindowOpens(t *testing.T) {
 		})
 	}
 }
+
+func TestAWarmSidecarJudgesRulesAsAColdRunDoes(t *testing.T) {
+	w := newWorld(t)
+	w.put(`rules: [{when: "size(plan.resource_changes) > 1", action: Deny}]`, value("one"))
+	w.serve()
+	plan := w.awaitRun(1).Plan
+	testenv.Equal(t, "the plan that waits", w.ask("plan", "again").Plan, plan)
+	testenv.Equal(t, "the reason", w.ask("approve", plan).Reason, record.Applied)
+	w.ask("destroy", "please")
+	w.tfagent(0, "approve", "net", w.status().Plan)
+	w.follow(w.tfagent(1, "plan", "net").text(), "kubectl")
+	w.awaitStatus("a new plan", func(status record.Status) bool { return status.Plan != "" })
+}

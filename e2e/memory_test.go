@@ -35,8 +35,7 @@ func (p *process) peakMemory() (peak float64) {
 	return peak
 }
 
-// stateOfSize has resources of 500 KB each, which gzip to about half. The bulk is providers'
-// private data, which the engine passes through without a refresh; as attributes it takes minutes.
+// stateOfSize has resources of 500 KB each, which gzip to about half.
 func stateOfSize(megabytes int) (state string, resources int) {
 	instances := make([]string, 2*megabytes)
 	for i := range instances {
@@ -45,7 +44,7 @@ func stateOfSize(megabytes int) (state string, resources int) {
 		for j := range bulk {
 			bulk[j] &= 0x0f
 		}
-		instances[i] = fmt.Sprintf(`{"index_key":%d,"schema_version":0,"attributes":{"id":"%[1]d"},"private":%q}`, i, base64.StdEncoding.EncodeToString(bulk))
+		instances[i] = fmt.Sprintf(`{"index_key":%d,"schema_version":0,"attributes":{"id":"%[1]d","triggers_replace":{"type":"string","value":%q}}}`, i, base64.StdEncoding.EncodeToString(bulk))
 	}
 	return `{"version":4,"terraform_version":"1.5.7","serial":1,"lineage":"bench","outputs":{},"resources":[{"mode":"managed","type":"terraform_data","name":"bulk",` +
 		`"provider":"provider[\"terraform.io/builtin/terraform\"]","instances":[` + strings.Join(instances, ",") + `]}]}`, len(instances)
@@ -65,9 +64,10 @@ func TestBenchPeakMemory(t *testing.T) {
 	fmt.Printf("| The binary | %.1f MB |\n", float64(info.Size())/1e6)
 
 	for _, megabytes := range []int{1, 10, 100} {
-		w := newWorldWith(t, testenv.Terraform).with("TF_CLI_ARGS_plan=-refresh=false")
+		// The engine only carries the bulk along. Planning it too would take many minutes.
+		w := newWorldWith(t, testenv.Terraform).with("TF_CLI_ARGS_plan=-target=terraform_data.added")
 		state, count := stateOfSize(megabytes)
-		w.put(automatic, fmt.Sprintf("resource \"terraform_data\" \"bulk\" { count = %d }", count+3))
+		w.put(automatic, fmt.Sprintf("resource \"terraform_data\" \"bulk\" { count = %d }\nresource \"terraform_data\" \"added\" { count = 3 }", count))
 		w.answering(state, "state", "push", "net", "-").wantExit(0)
 		peak, size := w.startRun().peakMemory(), float64(len(w.stored().JSON))/(1<<20)
 		fmt.Printf("| Peak memory of an apply, with %.0f MB of state | %.0f MiB, where 4 times the state and 40 MiB is %.0f |\n", size*1.048576, peak, 4*size+40)

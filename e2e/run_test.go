@@ -109,6 +109,7 @@ func TestBadInputSaysWhatToDoAndChangesNoState(t *testing.T) {
 		"mistyped setting":  {settings: "timeout: soon", message: `line 1: timeout: "soon" is not a duration`},
 		"missing Secret":    {settings: "envFrom: [{secretRef: {name: api}}]", message: "needs the Secret api, which does not exist"},
 		"missing key":       {settings: "variables: [{name: a, valueFrom: {configMapKeyRef: {name: net, key: nope}}}]", message: `needs the key "nope"`},
+		"misspelt variable": {settings: "variables: [{name: szie, value: 1}]", keys: files{"v.tf": `variable "size" { default = 0 }`}, message: `no variable "szie": the nearest is "size"`},
 		"missing var file":  {settings: "variableFiles: [prod.tfvars]", message: "prod.tfvars is not in the source"},
 		"state in a key":    {keys: files{"terraform.tfstate": "{}"}, message: "tfagent state push"},
 		"near miss":         {keys: files{"workspace.yml": ""}, message: "rename it to workspace.yaml"},
@@ -183,7 +184,7 @@ func TestSomeoneElsesObjectIsNeverOverwritten(t *testing.T) {
 }
 
 func TestInputsOfEveryKindReachTheEngineAndNoArgument(t *testing.T) {
-	onEngines(t, bothEngines, func(t *testing.T, w *world) {
+	onEngines(t, allEngines, func(t *testing.T, w *world) {
 		w.putSecret("api", map[string]string{"token": "canary-token-1", "zones": "\ufeff[\"x\", \"y\"]\r\n", "count": "3\n"})
 		w.putConfigMap("shared", files{"tags": `{team = "a"}`, "FROM_MAP": "mapped"})
 		w.put(automatic+`
@@ -217,7 +218,7 @@ resource "terraform_data" "spy" {
   provisioner "local-exec" {
     command = "cat /proc/$PPID/cmdline > $TRIAL_CLOUD/arguments; env > $TRIAL_CLOUD/env"
   }
-}`, files{"prod.tfvars": "in_file = \"file\"\r\nrelease = \"loses\"\r\n"})
+}`, files{"terraform.tfvars": "in_file = \"loses\"", "prod.tfvars": "in_file = \"file\"\r\nrelease = \"loses\"\r\n"})
 		log := w.with("TF_VAR_pod=[4]", "TF_VAR_in_file=loses", "TF_VAR_undeclared=x", "TF_CLI_ARGS_init=-upgrade").run(0)
 		testenv.Equal(t, "the values", w.output("all"),
 			`[{"big":9007199254740993,"day":"2024-01-02","list":[1,true,null],"text":"${x}"},"1.10","canary-token-1",["x","y"],3,{"team":"a"},"default","file","set","mapped",[4]]`)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tfagent/tfagent/internal/diagnose"
+	"github.com/tfagent/tfagent/internal/launch"
 	"github.com/tfagent/tfagent/internal/logs"
 	"github.com/tfagent/tfagent/internal/proc"
 )
@@ -86,7 +87,13 @@ func (r *Runner) run(ctx context.Context, c command) error {
 	}
 	var stdout io.Writer
 	if c.stdout != nil {
-		stdout = lineWriter(func(line string) { c.stdout(line, report) })
+		// Before its first command the library asks for the version, and passes that answer on too.
+		version := launch.VersionLine(r.config.Engine.Version)
+		stdout = lineWriter(func(line string) {
+			if line != version {
+				c.stdout(line, report)
+			}
+		})
 	}
 	r.stdout = stdout
 	r.tf.SetStdout(stdout)

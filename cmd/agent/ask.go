@@ -58,7 +58,7 @@ func setting(annotation record.Annotation) func(context.Context, *client.Client,
 
 func newPlan(o *options) *cobra.Command {
 	return o.asking(&cobra.Command{
-		Use: "plan NAME", Short: "Ask for a plan, which is not applied until it is approved", Example: "  tfagent plan network",
+		Use: "plan NAME", Short: "Ask for a run that plans and never applies", Example: "  tfagent plan network",
 	}, setting(record.Plan), succeeded)
 }
 

@@ -31,6 +31,9 @@ func (c *Client) Ask(ctx context.Context, name string, annotation record.Annotat
 	if err != nil {
 		return nil, err
 	}
+	if status.Phase == record.Destroyed && annotation != record.Run {
+		return nil, fmt.Errorf("workspace %s is destroyed, so no plan was made; its last run: %s", name, status.Message)
+	}
 	value := time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:6])
 	return c.annotate(ctx, name, annotation, value, runOf(status)+1)
 }
@@ -42,7 +45,7 @@ func (c *Client) Approve(ctx context.Context, name, plan string) (*Request, erro
 	case err != nil:
 		return nil, err
 	case status.Plan == "":
-		return nil, fmt.Errorf("no plan of workspace %s awaits approval (it is %s): make one with `tfagent plan %[1]s`", name, status.Phase)
+		return nil, fmt.Errorf("no plan of workspace %s awaits approval; it is %s: %s", name, status.Phase, status.Message)
 	case status.Plan != plan:
 		return nil, fmt.Errorf("plan %s is unknown, used or replaced, so nothing was applied: the plan that awaits approval is %s", plan, status.Plan)
 	}
@@ -58,7 +61,7 @@ func (c *Client) Cancel(ctx context.Context, name string) (*Request, error) {
 	first := runOf(status.Status)
 	switch {
 	case status.Phase == record.Planning || status.Phase == record.Applying:
-	case status.Plan != "" || status.Phase == record.Waiting || status.Phase == record.Failed:
+	case status.Plan != "" || status.Phase == record.Waiting || status.Phase == record.Failed && status.Reason.Retried():
 		first++ // an approved plan may be waiting for a window or a retry
 	default:
 		return nil, fmt.Errorf("workspace %s is %s: there is no run and no plan to cancel", name, status.Phase)
@@ -137,8 +140,8 @@ func (f *follower) look(ctx context.Context) (outcome record.Outcome, done bool,
 		return outcome, true, fmt.Errorf("workspace %s is suspended: the request %s stands, and is taken when it resumes", f.name, f.Request)
 	case status.Reason == record.Locked:
 		f.note(status.Message)
-	case runOf(status) < f.firstRun && status.Phase != record.Planning && status.Phase != record.Applying && time.Since(f.started) > 10*time.Second:
-		f.note("no agent has taken the request yet; a CronJob takes it at its next run")
+	case runOf(status) < f.firstRun && status.Phase != record.Planning && status.Phase != record.Applying && time.Since(f.started) > 3*time.Second:
+		f.note("no agent has taken the request yet: it needs a `tfagent serve`, or the next `tfagent run`")
 	}
 	return outcome, false, f.followSuccessor(ctx)
 }

@@ -21,7 +21,9 @@ import (
 	"github.com/tfagent/tfagent/internal/digest"
 	"github.com/tfagent/tfagent/internal/proc"
 	"github.com/tfagent/tfagent/internal/redact"
+	"github.com/tfagent/tfagent/internal/strictyaml"
 	"github.com/tfagent/tfagent/internal/tfconfig"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // Bound are the variables as one root module takes them.
@@ -32,6 +34,21 @@ type Bound struct {
 	Digest string
 	// Secrets are the values, from wherever, of sensitive and ephemeral variables.
 	Secrets []string
+}
+
+// CheckDeclared refuses a variable that the root module does not declare. The engine would only
+// warn, and go on to apply the default of the one that was meant.
+func CheckDeclared(variables []workspace.Variable, declared map[string]tfconfig.Variable) error {
+	for i, v := range variables {
+		if _, found := declared[v.Name]; !found {
+			advice := "declare it, or remove it from the settings"
+			if nearest := strictyaml.Nearest(v.Name, slices.Sorted(maps.Keys(declared))); nearest != "" {
+				advice = fmt.Sprintf("the nearest is %q; correct the name, %s", nearest, advice)
+			}
+			return &Error{fmt.Sprintf("%s: variables[%d]: the root module has no variable %q: %s", workspace.FileName, i, v.Name, advice)}
+		}
+	}
+	return nil
 }
 
 // Bind converts the variables to their declared types. root is the root module's folder, files are

@@ -41,6 +41,11 @@ func Env(engine, version, pidFile string, env []string) map[string]string {
 	return wrapped
 }
 
+// VersionLine is the answer to `version -json`.
+func VersionLine(version string) string {
+	return `{"terraform_version":` + strconv.Quote(version) + "}"
+}
+
 // The parent-death signal that terraform-exec asks for belongs to the main thread, where init runs.
 func init() {
 	engine := os.Getenv(engineVariable)
@@ -48,7 +53,7 @@ func init() {
 		return
 	}
 	if len(os.Args) > 1 && os.Args[1] == "version" {
-		_, _ = os.Stdout.WriteString(`{"terraform_version":` + strconv.Quote(os.Getenv(versionVariable)) + "}\n")
+		_, _ = os.Stdout.WriteString(VersionLine(os.Getenv(versionVariable)) + "\n")
 		syscall.Exit(0)
 	}
 	_, _ = os.Stderr.WriteString("Error: cannot start " + engine + ": " + become(engine).Error() + "\n")

@@ -56,6 +56,9 @@ const (
 	InternalError        Reason = "InternalError"
 )
 
+// Retried is false of the failures that only a person or a change can cure.
+func (r Reason) Retried() bool { return r != InvalidSpec && r != PolicyDenied && r != Cancelled }
+
 // Outcome is a phase, with why and what to do. Its message is redacted.
 type Outcome struct {
 	Phase   Phase  `json:"phase"`
@@ -76,6 +79,7 @@ const (
 	ByCommand   Trigger = "Command"
 	ByFirstSeen Trigger = "FirstSeen"
 	ByRecovery  Trigger = "Recovery"
+	ByDeferral  Trigger = "Deferred"
 	ByChange    Trigger = "ConfigurationChanged"
 	ByInputs    Trigger = "InputsChanged"
 	ByRevision  Trigger = "NewRevision"

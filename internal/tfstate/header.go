@@ -37,6 +37,9 @@ func ParseHeader(data []byte) (Header, error) {
 		Encryption string  `json:"encryption_version"`
 		Resources  listing `json:"resources"`
 	}
+	if len(data) == 0 {
+		return Header{}, errors.New("not a state file: it is empty")
+	}
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return Header{}, fmt.Errorf("not a state file: %w", err)
 	}

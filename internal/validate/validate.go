@@ -119,6 +119,9 @@ func (t trial) run(ctx context.Context, version string, row *Row) error {
 	}
 	row.Engine = engine.String()
 	root := filepath.Join(t.dir.Tree(), t.settings.Source.Path)
+	if err := inputs.CheckDeclared(t.settings.Variables, config.Variables); err != nil {
+		return err
+	}
 	if _, err := (inputs.Values{}).Bind(config.Variables, root, t.settings.VariableFiles, env); err != nil {
 		return err
 	}
