@@ -3,6 +3,7 @@ package workdir
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,26 +63,37 @@ func (d *Dir) Keep(recordID, holder string, state []byte) error {
 // Capture returns the state in live if it is whole at this moment, and keeps it as the last good
 // copy. If it cannot be kept, as on a full disk, it is returned with the error.
 func (d *Dir) Capture(live string) ([]byte, error) {
-	before, err := os.Stat(live)
-	if err != nil || before.Size() == 0 {
-		return nil, nil
-	}
-	// Each version of a large state is a little larger than the last, and does not fit in its room.
-	if before.Size() > 4<<20 {
-		debug.FreeOSMemory()
-	}
-	data, err := os.ReadFile(live)
-	if err != nil {
-		return nil, err
-	}
-	// The engine rewrites the file in place, and halves of two versions could parse.
-	if after, err := os.Stat(live); err != nil || !after.ModTime().Equal(before.ModTime()) || after.Size() != int64(len(data)) {
+	data, steady := readSteady(live)
+	if !steady {
 		return nil, nil
 	}
 	if _, err := tfstate.ParseHeader(data); err != nil {
 		return nil, nil
 	}
 	return data, atomicfile.Write(d.UnsavedPath(), data, 0o600)
+}
+
+// readSteady reports false if the file is empty or changes while it is read. The engine rewrites
+// it in place, and halves of two versions could parse.
+func readSteady(path string) (data []byte, steady bool) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	before, err := file.Stat()
+	if err != nil || before.Size() == 0 {
+		return nil, false
+	}
+	// Each version of a large state is a little larger than the last, and does not fit in its room.
+	if before.Size() > 4<<20 {
+		debug.FreeOSMemory()
+	}
+	// os.ReadFile would chase a growing file, and copy its buffer each time.
+	data = make([]byte, before.Size())
+	_, readErr := io.ReadFull(file, data)
+	after, err := file.Stat()
+	return data, readErr == nil && err == nil && after.ModTime().Equal(before.ModTime()) && after.Size() == before.Size()
 }
 
 // rescue moves the newest good state out of the tree.
