@@ -100,6 +100,7 @@ func (r *Runner) run(ctx context.Context, c command) error {
 	r.tf.SetStderr(lineWriter(report.Stderr))
 	stop, err := r.supervise(ctx, c.do)
 	closeLog()
+	report.Stopped = stop != Failed
 	if c.exited != nil {
 		c.exited()
 	}

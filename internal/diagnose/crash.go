@@ -80,8 +80,10 @@ func (r *Report) Crash() *Crash {
 	if len(panicked.lines) == 0 {
 		panicked = r.log.provider
 	}
-	silent := len(followOn) > 0 && r.log.exit != "" ||
-		slices.ContainsFunc(followOn, func(d Diagnostic) bool { return d.Summary == "Plugin did not respond" })
+	// The engine cancels a provider's calls when its process ends, and otherwise only when it is stopped.
+	silent := !r.Stopped && slices.ContainsFunc(followOn, func(d Diagnostic) bool {
+		return r.log.exit != "" || d.Summary == "Plugin did not respond" || d.Summary == "Request cancelled"
+	})
 	if len(panicked.lines) == 0 && !silent {
 		return nil
 	}

@@ -10,6 +10,8 @@ import (
 type Report struct {
 	// Providers is the folder of installed providers.
 	Providers string
+	// Stopped is set, once the command has ended, if it was asked to stop.
+	Stopped bool
 
 	mu             sync.Mutex
 	stdout, stderr textParser
