@@ -114,7 +114,7 @@ func (r *Report) blame(crash *Crash, followOn []Diagnostic, trace string) {
 		if call == nil || strings.Contains(trace, "tfprotov") && !strings.Contains(trace, ")."+call[1]+"(") {
 			continue
 		}
-		crash.Operation = cmp.Or(crash.Operation, r.actions[d.Address], operations[call[1]], call[1])
+		crash.Operation = cmp.Or(crash.Operation, operations[call[1]], call[1])
 		if d.Address != "" {
 			suspects = append(suspects, d.Address)
 		}
@@ -124,6 +124,7 @@ func (r *Report) blame(crash *Crash, followOn []Diagnostic, trace string) {
 	}
 	if len(suspects) > 0 {
 		crash.Address, crash.Others = suspects[0], suspects[1:min(len(suspects), 10)]
+		crash.Operation = cmp.Or(r.actions[crash.Address], crash.Operation)
 	}
 }
 
