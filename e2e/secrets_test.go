@@ -117,8 +117,11 @@ output "marked" {
 		}
 		sidecar := w.serve("--listen", address)
 		w.ask("plan", "with the sidecar")
-		_, metrics := get(t, address, "/metrics")
-		testenv.Await(t, "the notifications", func() bool { return strings.Contains(hook.all(), "AwaitingApproval") })
+		var metrics string
+		testenv.Await(t, "the metrics and the notifications, which follow the status", func() bool {
+			_, metrics = get(t, address, "/metrics")
+			return strings.Contains(metrics, "tfagent_runs_total") && strings.Contains(hook.all(), "AwaitingApproval")
+		})
 		seen += sidecar.text() + metrics + hook.all() + w.everythingStored(".log.", ".diff", ".record") + fmt.Sprint(w.events(), w.configMap("out").Data)
 
 		testenv.Contains(t, seen, "[redacted]", "[TRACE]", "with the header Authorization: Bearer [redacted]", "tfagent_runs_total")
