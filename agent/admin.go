@@ -33,6 +33,24 @@ func (a *Agent) Doctor(ctx context.Context, name, serviceAccount string) ([]Find
 	return findings, err
 }
 
+// Input is a path of a source on which a workspace's plans depend.
+type Input struct {
+	// Path starts at the top of the source. It is a pattern if it comes from source.watch, and ** if the whole source counts.
+	Path string `json:"path"`
+	Why  string `json:"why"`
+}
+
+// Inputs lists the paths that count as a workspace's inputs, at the source's latest revision. It fetches
+// that into the cache, and writes nothing to the cluster.
+func (a *Agent) Inputs(ctx context.Context, name string) ([]Input, error) {
+	found, err := admin.Inputs(ctx, a.env, name)
+	var inputs []Input
+	for _, each := range found {
+		inputs = append(inputs, Input(each))
+	}
+	return inputs, err
+}
+
 // PullState returns a workspace's state, or else the snapshot with this serial or ID. It takes no Lease.
 func (a *Agent) PullState(ctx context.Context, name, snapshot string) ([]byte, error) {
 	return admin.PullState(ctx, a.env, name, snapshot)

@@ -22,7 +22,7 @@ func parse(t *testing.T, text string) *workspace.Settings {
 
 func TestEveryEmptyValueHasItsDefault(t *testing.T) {
 	want := &workspace.Settings{
-		APIVersion: "tfagent.dev/v1alpha1", Source: workspace.Source{Path: ".", PollInterval: time.Minute},
+		APIVersion: "tfagent.dev/v1alpha1", Source: workspace.Source{Path: ".", PollInterval: time.Minute, Trigger: workspace.OnInputs},
 		Engine: workspace.Engine{Name: workspace.Terraform}, State: workspace.State{Workspace: "default", HistoryLimit: 10},
 		ApplyPolicy: workspace.Manual, InterruptionPolicy: workspace.InterruptionRequireApproval, Timeout: time.Hour,
 		OverridePolicy: workspace.Deny, DeletionPolicy: workspace.DeletionKeep, DeletionDelay: 10 * time.Minute,
@@ -123,4 +123,15 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("got %v and %v", settings, err)
 		}
 	})
+}
+
+func TestAWatchedPathMustBeWithinTheSource(t *testing.T) {
+	testenv.Equal(t, "the patterns", len(parse(t, "source: {watch: [config/**, ./a/, '{a,b}/*.yaml']}").Source.Watched()), 3)
+	for pattern, want := range map[string]string{
+		"../shared": "from the source's top", "/config": "from the source's top", `config\\a`: "forward slashes", "a/../b": "from the source's top",
+		"!README.md": "only adds", "a[": "not closed", "**/a/**/a/**/a/**/a/**": "split it",
+	} {
+		_, err := workspace.Parse(fmt.Appendf(nil, "source: {watch: ['%s']}", pattern))
+		testenv.Contains(t, fmt.Sprint(err), "source.watch[0]", want)
+	}
 }

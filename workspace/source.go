@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"fmt"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/tfagent/tfagent/internal/source/ociref"
 )
@@ -24,7 +27,28 @@ type Source struct {
 	Path string `yaml:"path" default:"."`
 	// How often `tfagent serve` looks for a new revision.
 	PollInterval time.Duration `yaml:"pollInterval" default:"1m"`
+	// Paths within the source that count as inputs, besides those that tfagent finds. * matches within a name, and ** any number of folders.
+	Watch *[]string `yaml:"watch"`
+	// Which commits start a run: those that change the workspace's inputs, or all.
+	Trigger SourceTrigger `yaml:"trigger" default:"Inputs" enum:"Inputs,AnyCommit"`
 }
+
+// Watched returns Watch, which is a pointer so that a Source can be compared.
+func (s Source) Watched() []string {
+	if s.Watch == nil {
+		return nil
+	}
+	return *s.Watch
+}
+
+// SourceTrigger says which commits start a run.
+type SourceTrigger string
+
+// The source triggers.
+const (
+	OnInputs    SourceTrigger = "Inputs"
+	OnAnyCommit SourceTrigger = "AnyCommit"
+)
 
 // GitSource is one revision of a git repository.
 type GitSource struct {
@@ -61,6 +85,9 @@ func (c checker) source(s Source) {
 	if s.PollInterval < time.Second {
 		c.Problem("source.pollInterval", "must be at least 1s")
 	}
+	for i, pattern := range s.Watched() {
+		c.watch(fmt.Sprintf("source.watch[%d]", i), pattern)
+	}
 	if s.Git != nil {
 		c.git(*s.Git)
 	}
@@ -74,6 +101,20 @@ func (c checker) source(s Source) {
 	}
 	if s.Git != nil && s.OCI != nil || s.HTTP != nil && (s.Git != nil || s.OCI != nil) {
 		c.Problem("source", "takes at most one of git, oci and http")
+	}
+}
+
+func (c checker) watch(field, pattern string) {
+	const mostAlternatives = 4
+	switch {
+	case strings.HasPrefix(pattern, "!"):
+		c.Problem(field, "%q would leave paths out, and watch only adds to those that tfagent finds: remove it", pattern)
+	case !filepath.IsLocal(pattern) || strings.Contains(pattern, `\`) || slices.Contains(strings.Split(pattern, "/"), ".."):
+		c.Problem(field, "%q is not within the source: give a path from the source's top, not from the root module, with forward slashes and none in front", pattern)
+	case !doublestar.ValidatePattern(pattern):
+		c.Problem(field, "%q has a bracket that is not closed: write one like config/**/*.yaml", pattern)
+	case strings.Count(pattern, "{") > mostAlternatives || strings.Count(pattern, "**") > mostAlternatives:
+		c.Problem(field, "%q has more than %d of ** or of {: split it", pattern, mostAlternatives)
 	}
 }
 

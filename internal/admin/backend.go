@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,41 +16,29 @@ import (
 
 // withEngine calls use with an engine that is initialised in a folder of its own.
 // It takes this process's credentials, with the workspace's env on top.
-func (l located) withEngine(ctx context.Context, env *run.Environment, redactor *redact.Redactor, use func(*pipeline.Pipeline, pipeline.Prepared) error) (err error) {
-	spec, console := l.seen.Spec, pipeline.Console{Log: slog.New(slog.DiscardHandler), Redactor: redactor}
-	if err := cmp.Or(l.seen.Observation.Problem, spec.CheckEnv()); err != nil {
-		return err
+func (l located) withEngine(ctx context.Context, env *run.Environment, redactor *redact.Redactor, use func(*pipeline.Pipeline, pipeline.Prepared) error) error {
+	if problem := l.seen.Observation.Problem; problem != nil {
+		return problem
 	}
 	former, err := l.workspace.Store.Secrets(ctx)
 	if err != nil {
 		return err
 	}
-	redactor.Add(append(former, spec.Secrets()...)...)
-	scratch, remove, err := pipeline.Scratch(env.Pipeline, l.workspace.Name)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, remove()) }()
-	source, err := scratch.Resolve(ctx, spec)
-	if err != nil {
-		return err
-	}
-	config, err := scratch.Fetch(ctx, source, redactor)
-	if err != nil {
-		return err
-	}
-	with := pipeline.Preparation{Location: l.location, Console: console}
-	if with.Engine, err = scratch.Install(ctx, config, "", console.Log); err != nil {
-		return err
-	}
-	if with.Pins, err = l.workspace.Store.Pins(ctx); err != nil {
-		return err
-	}
-	prepared, err := scratch.Prepare(ctx, config, with)
-	if err != nil {
-		return err
-	}
-	return use(scratch, prepared)
+	redactor.Add(former...)
+	return withFetched(ctx, env, l.workspace, l.seen.Spec, redactor, func(scratch *pipeline.Pipeline, config pipeline.Configuration) (err error) {
+		with := pipeline.Preparation{Location: l.location, Console: pipeline.Console{Log: slog.New(slog.DiscardHandler), Redactor: redactor}}
+		if with.Engine, err = scratch.Install(ctx, config, "", with.Console.Log); err != nil {
+			return err
+		}
+		if with.Pins, err = l.workspace.Store.Pins(ctx); err != nil {
+			return err
+		}
+		prepared, err := scratch.Prepare(ctx, config, with)
+		if err != nil {
+			return err
+		}
+		return use(scratch, prepared)
+	})
 }
 
 // unlockBackend frees the lock of a Configured backend if id holds it. It holds the Lease meanwhile, so

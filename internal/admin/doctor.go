@@ -121,27 +121,15 @@ func (d *doctor) checkSource(ctx context.Context) (Finding, error) {
 	if !d.hasSettings() {
 		return skipped("it needs the settings"), nil
 	}
-	if err := d.seen.Spec.CheckEnv(); err != nil {
-		return Finding{}, err
-	}
-	scratch, remove, err := pipeline.Scratch(d.env.Pipeline, d.workspace.Name)
+	err := withFetched(ctx, d.env, d.workspace, d.seen.Spec, d.redactor, func(_ *pipeline.Pipeline, config pipeline.Configuration) error {
+		d.config = &config
+		return nil
+	})
 	if err != nil {
 		return Finding{}, err
 	}
-	defer func() { _ = remove() }() // it was written to a moment ago
-	limit := d.seen.Spec.Settings.Timeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the fetch took more than %s: check the source's server, or raise timeout", limit))
-	defer cancel()
-	source, err := scratch.Resolve(ctx, d.seen.Spec)
-	if err != nil {
-		return Finding{}, err
-	}
-	config, err := scratch.Fetch(ctx, source, d.redactor)
-	if err != nil {
-		return Finding{}, err
-	}
-	if d.config = &config; source.Revision != "" {
-		return sound("revision %s has a root module that can be read", source.Revision), nil
+	if revision := d.config.Source.Revision; revision != "" {
+		return sound("revision %s has a root module that can be read", revision), nil
 	}
 	return sound("the root module can be read"), nil
 }

@@ -121,6 +121,11 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	options.Cause, options.Saving, options.Stop = statestore.Edited, s.CleanUp, stop
 	options.Warn = func(err error) { console.Log.Warn("the state has no snapshot", "error", err) }
 	backend := state.Open(access, options)
+	if e.command.name == "console" { // a person may ask it for any file
+		if err := scratch.Complete(ctx, prepared.Config.Source); err != nil {
+			return 0, err
+		}
+	}
 	reading, err := e.attach(ctx, backend, prepared)
 	if err == nil {
 		err = scratch.Provide(ctx, prepared, reading.Content.Providers())

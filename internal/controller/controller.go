@@ -60,6 +60,7 @@ type controller struct {
 	queue    workqueue.TypedRateLimitingInterface[string]
 	slots    *slots.Slots
 	poller   *poll.Poller
+	comparer *comparer
 	watches  *watches
 	executor executor
 
@@ -99,6 +100,7 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 	}
 	working.Wait()
 	c.poller.Wait()
+	c.comparer.working.Wait()
 	for _, s := range c.served {
 		s.workspace.Close()
 	}
@@ -108,6 +110,7 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 // start starts the watches, and returns once they have caught up.
 func (c *controller) start(ctx context.Context) error {
 	c.poller, c.executor = poll.New(ctx, c.inputChanged), local{c.options.Disk}
+	c.comparer = &comparer{ctx: ctx, options: c.env.Pipeline, wake: c.queue.Add, turns: map[string]*turns{}}
 	err := c.watch(ctx)
 	if err == nil && c.options.Jobs != nil {
 		c.executor, err = newDispatcher(ctx, c)

@@ -26,6 +26,9 @@ type served struct {
 	shown     lifecycle.Status
 	seen      observe.Workspace
 	source    sourcePoll
+	// comparison is the latest, and undecided is set while the source's revision has yet to have its own.
+	comparison comparison
+	undecided  bool
 	// peers are the dependencies that this controller does not serve, as of their statuses.
 	peers map[string]cachedPeer
 
@@ -94,6 +97,9 @@ func (s *served) act(ctx context.Context) (time.Time, error) {
 	urgent := decision.Save || s.shown.Number() > s.record.Latest().Number && !s.seen.Observation.Deleted
 	if later := s.putOff(due); !urgent && time.Now().Before(later) {
 		return later, nil
+	}
+	if due != nil && due.Trigger == lifecycle.ByRevision && s.undecided {
+		return s.awaitComparison(ctx, urgent)
 	}
 	if due != nil && s.seen.NeedsEngine() {
 		if urgent {

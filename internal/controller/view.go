@@ -40,6 +40,7 @@ func (s *served) observe(ctx context.Context) (time.Time, error) {
 	}
 	s.workspace.Announcer.Observed(s.seen)
 	wake := s.poll()
+	s.compare()
 	if w.fleet != nil {
 		w.fleet.publish(s.name, s.peer())
 	}

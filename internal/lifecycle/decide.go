@@ -22,6 +22,8 @@ type Decision struct {
 	Save bool
 	// Answered is set if someone got an answer, which must be told.
 	Answered bool
+	// PassedOver is set if the record has moved to a new revision that needs no run.
+	PassedOver bool
 	// Run is nil if none is due.
 	Run *Request
 }
@@ -50,6 +52,9 @@ func (r Record) Decide(seen Observation, now time.Time, commanded bool) (Record,
 		is.References = was.References
 	} else if r.restsCancelled() && was.Unresolved && seen.Problem == nil {
 		was.References, was.Unresolved, d.Save = is.References, false, true
+	}
+	if d.PassedOver = r.passOver(seen); d.PassedOver {
+		d.Save = true
 	}
 	r.takeDecisions(seen, now, &d)
 	noted := r.noteWithoutRun(seen)

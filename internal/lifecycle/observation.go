@@ -89,6 +89,8 @@ type Poll struct {
 	// Failed is set for a Job that could not ask. It makes a run, which records why.
 	Failed bool
 	Outage Outage
+	// Inputs is the digest of the record's scope at the observed revision, once that is known.
+	Inputs string
 }
 
 // Outage is a source that has failed several polls in a row. Error is redacted.

@@ -32,6 +32,8 @@ type SavedPlan struct {
 	// Source identifies all the files that it was made among, and References the referenced values.
 	Source     string `json:"source,omitempty"`
 	References string `json:"references,omitempty"`
+	// Unbounded is set if it may have read any file of its source. Only init shows that of a remote module.
+	Unbounded bool `json:"unbounded,omitempty"`
 	// Tree is set if the plan mentions the absolute path of its work folder, and so needs that path.
 	Tree string `json:"tree,omitempty"`
 }
@@ -78,10 +80,13 @@ func (r Record) approved() bool { return r.plan != nil && r.plan.Approved }
 type Inputs struct {
 	// Digest covers the modules' folders, the variables and the engine's settings.
 	Digest string
+	// FormerDigest is Digest as an earlier release made it, with the documents in those folders.
+	FormerDigest string
 	// Reach covers the paths outside those folders that the configuration names.
 	Reach string
 	// Bounded is set if the configuration cannot read any other file of its source.
 	Bounded bool
+	Scope   Scope
 	// Source covers every file of the source.
 	Source string
 	// Revision is the one that was fetched. For a destroy it may be older than the source's.
@@ -94,6 +99,7 @@ type Inputs struct {
 func (a *ActiveRun) Fetched(inputs Inputs) {
 	a.inputs, a.basis.Inputs, a.basis.Reach = inputs, inputs.Digest, inputs.Reach
 	r := &a.record
+	r.upgradeDigests(inputs)
 	r.editLatest(func(run *RunSummary) { run.Commit = inputs.Commit })
 	if !r.rejection.Inputs.sameInputs(a.basis) {
 		r.rejection = rejection{}
@@ -113,7 +119,7 @@ func (a *ActiveRun) Fetched(inputs Inputs) {
 	switch {
 	case !plan.Basis.sameInputs(a.basis):
 		a.Refuse("its files, variables or engine have changed")
-	case a.mode == applySaved && !sameSource && !inputs.Bounded:
+	case a.mode == applySaved && !sameSource && (!inputs.Bounded || plan.Unbounded):
 		a.mode = planAndCompare
 	}
 }
@@ -258,7 +264,7 @@ func (a *ActiveRun) Saved(id string, bundle Blob, tree string) {
 	plan.Destroy, plan.Bundle, plan.Tree, plan.Basis = a.record.Destroying(), bundle, tree, a.basis
 	plan.Counts, plan.Changes = a.proposal.Counts, a.proposal.Digest
 	plan.Revision, plan.Source, plan.References = a.plannedRevision(), a.inputs.Source, a.seen.Observed.References
-	plan.Commit, plan.Partial, plan.Kind = a.inputs.Commit, a.partial(), a.proposal.kind
+	plan.Commit, plan.Partial, plan.Kind, plan.Unbounded = a.inputs.Commit, a.partial(), a.proposal.kind, !a.inputs.Bounded
 	a.record.plan = &plan
 	a.record.editLatest(func(run *RunSummary) { run.Plan = plan.ID })
 }

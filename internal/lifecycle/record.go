@@ -104,6 +104,8 @@ type Facts struct {
 	Observed Observed `json:"observed,omitzero"`
 	// Source identifies the remote source that Observed.Revision is of.
 	Source string `json:"source,omitempty"`
+	// Scope is the part of it that the last run depended on.
+	Scope Scope `json:"scope,omitzero"`
 	// HadKeys reports that the ConfigMap held keys, so that it is missed if it goes.
 	HadKeys bool `json:"hadKeys,omitempty"`
 	// FromDir reports a workspace that runs with --dir, whose settings others cannot read.

@@ -25,7 +25,7 @@ const (
 )
 
 // ActiveRun is a record during a run. Its methods are the run's events, in the order in which they
-// happen: Resolved, Fetched, Installed, Vet, Initialised, Planned, Judged, Confirm, StartApply,
+// happen: Resolved, Fetched, Installed, Examined, Vet, Initialised, Planned, Judged, Confirm, StartApply,
 // ApplyEnded, Verify, Applied, and End.
 type ActiveRun struct {
 	record Record
@@ -275,6 +275,7 @@ func (a *ActiveRun) End(ending Ending, now time.Time) Record {
 	r.editLatest(func(run *RunSummary) { run.Ended, run.Outcome = now, outcome })
 	r.outcome, r.leaves, r.next.retryAt, r.next.held = outcome, a.leaves && ending.Failure == nil, a.retryAt, a.held
 	r.takeAsSeen(a.seen, a.observed(outcome), r.Latest().Started)
+	r.facts.Scope = a.scope()
 	if ending.Failure != nil && errors.As(ending.Failure, new(lateProblem)) {
 		r.facts.Observed.Files = "" // the files that it read may be back before anyone looks again
 	}

@@ -132,7 +132,7 @@ func (r Record) restsCancelled() bool {
 
 // takeAsSeen notes what a run has dealt with, so that the same change and schedule start no other.
 func (r *Record) takeAsSeen(seen Observation, observed Observed, started time.Time) {
-	r.facts.Observed, r.facts.Source, r.facts.FromDir = observed, seen.Source, seen.FromDir
+	r.facts.Observed, r.facts.Source, r.facts.Scope, r.facts.FromDir = observed, seen.Source, Scope{}, seen.FromDir
 	r.next.schedule = seen.nextSchedule(started)
 }
 

@@ -4,19 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/engine/cliargs"
-	"github.com/tfagent/tfagent/internal/engine/providers"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
-	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/text/digest"
 	"github.com/tfagent/tfagent/internal/text/logs"
@@ -118,27 +114,6 @@ func resolve(ctx context.Context, options Options, private string, spec Spec, re
 	return s, nil
 }
 
-func (s Source) fill(ctx context.Context, tree *os.Root) error {
-	layers := source.Layers{Remote: s.remote, Revision: s.Revision, Folder: s.Spec.Folder, Keys: s.Spec.Keys, Root: s.Spec.Settings.Source.Path}
-	return layers.Fill(ctx, tree)
-}
-
-// tree is what was learnt of the work folder's files when they were fresh.
-type tree struct {
-	// root is the root module's folder, with links followed.
-	root   string
-	module *tfconfig.Config
-	// lockFile is the source's own, or nil.
-	lockFile []byte
-	// files identifies the root module, its local modules and the variable files.
-	files string
-	reach reach
-	// strayState is a state file that the source holds, if any.
-	strayState string
-	// commit is not redacted.
-	commit lifecycle.Commit
-}
-
 // Configuration is a workspace's files in the work folder, ready for an engine.
 type Configuration struct {
 	Source Source
@@ -187,13 +162,20 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Reda
 	}
 	redactor.Add(bound.Secrets...)
 	// Saved plans hold this digest, so what goes into it cannot change.
-	sum := digest.New().Text(tree.files, bound.Digest, settings.Source.Path, settings.State.Workspace, string(settings.Engine.Name), settings.Engine.Version)
-	return Configuration{Source: from, Secrets: bound.Secrets, tree: tree, backend: backend, variables: bound.File, Inputs: lifecycle.Inputs{
-		Digest: sum.Text(settings.VariableFiles...).String(), Source: digest.Text(from.Spec.Digest, from.Revision),
-		Reach: tree.reach.digest, Bounded: tree.reach.bounded && !leadsOutside(bound.File, from.Env),
+	sum := func(files string) string {
+		sum := digest.New().Text(files, bound.Digest, settings.Source.Path, settings.State.Workspace, string(settings.Engine.Name), settings.Engine.Version)
+		return sum.Text(settings.VariableFiles...).String()
+	}
+	config := Configuration{Source: from, Secrets: bound.Secrets, tree: tree, backend: backend, variables: bound.File}
+	config.Inputs = tree.reach.bounded(lifecycle.Inputs{
+		Digest: sum(tree.files), FormerDigest: sum(tree.formerFiles), Reach: tree.reach.digest, Source: digest.Text(from.Spec.Digest, from.Revision),
 		Revision: from.Revision, Flags: flagsOf(from.Env),
 		Commit: lifecycle.Commit{Author: logs.Line(redactor.Text(tree.commit.Author), 100), Subject: logs.Line(redactor.Text(tree.commit.Subject), 150)},
-	}}, nil
+	}, tree.reach.found.Unbounded, redactor)
+	if tree.reach.found.Remote && config.Inputs.Bounded { // until Prepare has examined those modules
+		config.Inputs.Scope = lifecycle.Scope{}
+	}
+	return config, nil
 }
 
 // Vanished reports an error of Fetch which says that the source has no root module.
@@ -208,63 +190,4 @@ func (p *Pipeline) Backend(ctx context.Context, from Source) (tfconfig.Backend, 
 	}
 	backend, err := readBackend(filepath.Join(p.dir.Tree(), p.warm.tree.root), p.warm.tree.module.Backend, from)
 	return backend.block, err
-}
-
-func (p *Pipeline) layOut(ctx context.Context, from Source) (err error) {
-	s := from.Spec.Settings
-	key := digest.New().Text(from.Spec.Digest, from.Revision, s.Source.Path, string(s.Engine.Name), s.State.Workspace).Text(s.VariableFiles...).Text(s.State.BackendFiles()...).String()
-	// What an earlier plan or apply has written there, a fresh pod would not find.
-	if key == p.warm.treeKey && (p.warm.checked || p.warm.stamp == "" || p.warm.stamp == p.dir.Stamp(p.warm.tree.root)) {
-		p.warm.checked = true
-		return nil
-	}
-	p.warm.treeKey, p.warm.initialised, p.warm.stamp = "", initialised{}, ""
-	if err := p.dir.Rebuild(func(into *os.Root) error { return from.fill(ctx, into) }); err != nil {
-		return err
-	}
-	if p.warm.tree, err = readTree(p.dir, s); err != nil {
-		return err
-	}
-	commit := &p.warm.tree.commit
-	if commit.Author, commit.Subject, err = source.Describe(ctx, from.remote, from.Revision); err != nil {
-		return err
-	}
-	p.warm.treeKey, p.warm.checked = key, true
-	return nil
-}
-
-func readTree(dir *workdir.Dir, settings *workspace.Settings) (t tree, err error) {
-	root := tfconfig.Physical(dir.Tree(), settings.Source.Path)
-	t.root = root
-	t.lockFile, _ = os.ReadFile(filepath.Join(dir.Tree(), root, providers.LockFile)) // many sources have none
-	t.module, err = tfconfig.Read(dir.Tree(), root, settings.Engine.Name == workspace.OpenTofu)
-	if errors.Is(err, tfconfig.ErrNoFiles) {
-		return t, lifecycle.Invalid(fmt.Errorf("the root module %w, and planning it would destroy everything: "+
-			"add a .tf key to the ConfigMap, or correct source, source.path or --dir (.tofu files need engine.name: OpenTofu)", err))
-	} else if err != nil {
-		return t, err
-	}
-	for _, name := range []string{"terraform.tfstate", path.Join("terraform.tfstate.d", settings.State.Workspace, "terraform.tfstate"), t.module.Backend.Path} {
-		if info, err := os.Stat(filepath.Join(dir.Tree(), root, name)); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-			t.strayState = name
-		}
-	}
-	if err := dir.ClearState(root); err != nil {
-		return t, err
-	}
-	own := t.ownPaths(settings)
-	if t.files, err = workdir.Digest(dir.Tree(), own); err != nil {
-		return t, err
-	}
-	t.reach, err = findReach(dir.Tree(), root, own)
-	return t, err
-}
-
-// ownPaths are the modules' folders, the variable files and the backend's files.
-func (t tree) ownPaths(settings *workspace.Settings) []string {
-	paths := slices.Clone(t.module.ModuleDirs)
-	for _, file := range slices.Concat(settings.VariableFiles, settings.State.BackendFiles()) {
-		paths = append(paths, path.Join(t.root, file))
-	}
-	return paths
 }

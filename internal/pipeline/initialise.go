@@ -6,74 +6,47 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/engine/cliargs"
 	"github.com/tfagent/tfagent/internal/engine/providers"
+	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/system/atomicfile"
 	"github.com/tfagent/tfagent/internal/text/digest"
-	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 	"github.com/tfagent/tfagent/runner"
-	"github.com/tfagent/tfagent/workspace"
 )
-
-// initialised is a folder in which init need not run again. The zero value is none.
-type initialised struct {
-	// key covers all that init has read besides the tree, and pins are the providers that it chose.
-	key  string
-	pins providers.Pins
-	// backend is what init recorded of the backend. It can hold credentials, so it is not left on disk.
-	backend []byte
-	// modules identifies the modules that it fetched, before a plan could write among them.
-	modules string
-	// lockFileUnchecked is set if it had to ignore -lockfile=readonly.
-	lockFileUnchecked bool
-}
-
-// initKey is empty if init must run whatever the folder holds.
-func (p Prepared) initKey(with Preparation) string {
-	config := p.Config
-	if isOn(cliargs.Of(config.Source.Env, "init"), "upgrade") || p.Restored {
-		return ""
-	}
-	key := digest.New().Text(with.Engine.Path, with.Location.String(), config.backend.files).Text(config.Source.Env...)
-	key.Text(config.settings().State.BackendFiles()...).Bytes(config.Source.Spec.Values.BackendFile())
-	if with.Engine.EvaluatesEarly() {
-		key.Bytes(config.variables)
-	}
-	return key.String()
-}
-
-// resume takes up the folder as the last run has left it, if a fresh one would come out the same.
-func (p *Pipeline) resume(ctx context.Context, prepared Prepared, key string) bool {
-	last := p.warm.initialised
-	samePins := prepared.lockFile != nil || last.pins.Equal(prepared.pins)
-	return key != "" && key == last.key && samePins && prepared.installed.Resume(ctx) &&
-		(last.backend == nil || os.WriteFile(prepared.backendRecord(), last.backend, 0o600) == nil)
-}
 
 func (p Prepared) backendRecord() string {
 	return filepath.Join(p.Root(), ".terraform", "terraform.tfstate")
 }
 
 // initialise runs init as in a fresh folder, but for the modules of a saved plan.
-func (p *Pipeline) initialise(ctx context.Context, prepared Prepared, key string) error {
-	data := filepath.Join(prepared.Root(), ".terraform")
-	err := errors.Join(os.RemoveAll(prepared.backendRecord()), os.RemoveAll(filepath.Join(data, "environment")))
-	if !prepared.Restored {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(data, "modules")))
+func (p *Pipeline) initialise(ctx context.Context, prepared *Prepared, location string) (err error) {
+	root := prepared.Config.tree.root
+	p.warm.inPlace, p.warm.stamp = false, unknownStamp
+	if prepared.Restored {
+		err = errors.Join(os.RemoveAll(prepared.backendRecord()), os.RemoveAll(filepath.Join(prepared.Root(), ".terraform", "environment")))
+	} else {
+		p.warm.setUp = setUp{}
+		err = errors.Join(p.dir.ClearInit(root), p.dir.DropModulesAside())
 	}
 	if err != nil {
 		return err
 	}
-	if err := p.runInit(ctx, prepared, key); err == nil || !prepared.lacksState || !changesLockFile(err.Error()) {
+	if err = prepared.init(ctx); err != nil && prepared.lacksState && changesLockFile(err.Error()) {
+		// What the lock file has too many may be there for the state, so the check waits for Provide.
+		prepared.mayEditLockFile = true
+		err = prepared.init(ctx)
+	}
+	if err != nil || prepared.Restored {
 		return err
 	}
-	// What the lock file has too many may be there for the state, so the check waits for Provide.
-	prepared.mayEditLockFile = true
-	return p.runInit(ctx, prepared, key)
+	return p.keepSetUp(*prepared, location)
 }
+
+func (p Prepared) init(ctx context.Context) error { return p.withProviders(ctx, p.Runner.InitWith) }
 
 func changesLockFile(message string) bool {
 	return strings.Contains(message, "Provider dependency changes detected")
@@ -83,29 +56,36 @@ func changesLockFile(message string) bool {
 // resources can be destroyed. The state must be attached. A Managed one is not there at the first init,
 // which would take it for one to migrate, and read it several times over.
 func (p *Pipeline) Provide(ctx context.Context, prepared Prepared, addresses []string) error {
-	if !providers.Lacks(prepared.Root(), addresses) && !p.warm.initialised.lockFileUnchecked {
+	outgrown := !prepared.lacksState && p.warm.setUp.outgrown(addresses) && prepared.resumed && !prepared.Restored
+	if !providers.Lacks(prepared.Root(), addresses) && !prepared.mayEditLockFile && !outgrown {
 		return nil
 	}
-	prepared.lacksState = false
-	return p.runInit(ctx, prepared, p.warm.initialised.key)
+	// What this init makes depends on the state, so the next run starts over.
+	p.warm.setUp, p.warm.inPlace, p.warm.stamp = setUp{}, false, unknownStamp
+	return prepared.initWithState(ctx)
 }
 
-func (p *Pipeline) runInit(ctx context.Context, prepared Prepared, key string) (err error) {
-	p.warm.initialised, p.warm.stamp = initialised{}, unknownStamp
-	if err := prepared.withProviders(ctx, prepared.Runner.InitWith); err != nil {
-		return err
+func (p Prepared) initWithState(ctx context.Context) error {
+	p.lacksState, p.mayEditLockFile = false, false
+	return p.init(ctx)
+}
+
+var asksForInit = regexp.MustCompile(`(terraform|tofu)\s+init|lock\s+file|not\s+installed|plugins`)
+
+// initAfter runs the init that was spared, once a plan has failed. Then a fault is reported as a fresh
+// pod would report it. again is set if init may have put it right.
+func (p Prepared) initAfter(ctx context.Context, failure error) (again bool, err error) {
+	if engine, failed := errors.AsType[*runner.Error](failure); !p.resumed || !failed || engine.Ending != runner.Failed || ctx.Err() != nil {
+		return false, failure
 	}
-	if tfconfig.ModulesCanMove(prepared.Root(), prepared.Engine.Name == workspace.OpenTofu) {
-		key = ""
+	if _, locked := runner.HeldLock(failure); locked {
+		return false, failure
 	}
-	backend, _ := os.ReadFile(prepared.backendRecord()) // with no backend there is none
-	modules, err := p.dir.ModulesDigest(prepared.Config.tree.root)
-	if err != nil {
-		return err
+	p.Console.Log.Info("the plan has failed with the set-up of an earlier init, so init runs to check that")
+	if err := p.initWithState(ctx); err != nil && ctx.Err() == nil {
+		return false, &lifecycle.Failure{Reason: lifecycle.InitFailed, Err: err}
 	}
-	p.warm.initialised = initialised{key: key, pins: prepared.Pins(), backend: backend, modules: modules, lockFileUnchecked: prepared.mayEditLockFile}
-	p.warm.stamp = p.dir.Stamp(prepared.Config.tree.root)
-	return nil
+	return ctx.Err() == nil && asksForInit.MatchString(failure.Error()), failure
 }
 
 // withProviders calls initialise with the source's lock file, or else with the pins. A pin that a
@@ -165,9 +145,9 @@ func (p Prepared) Pins() providers.Pins {
 }
 
 // Installed identifies the modules and the providers' versions that init has chosen.
-func (p *Pipeline) Installed(prepared Prepared) string {
-	sum := digest.New().Text(p.warm.initialised.modules)
-	for _, pin := range providers.Pins(nil).Updated(prepared.Root()) {
+func (p Prepared) Installed() string {
+	sum := digest.New().Text(p.modules)
+	for _, pin := range providers.Pins(nil).Updated(p.Root()) {
 		sum.Text(pin.Address, pin.Version)
 	}
 	return sum.String()

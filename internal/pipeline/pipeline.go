@@ -53,7 +53,9 @@ type warm struct {
 	treeKey, engineKey string
 	tree               tree
 	engine             runner.Engine
-	initialised        initialised
+	// setUp is that of the last init, and inPlace is set while the tree has it.
+	setUp   setUp
+	inPlace bool
 	// stamp is the tree's after init, or empty if no engine has run in it. checked is set once this
 	// run has found the tree to be so.
 	stamp   string
@@ -134,11 +136,11 @@ func (p *Pipeline) Empty() error {
 	if p.Forget(); p.dir == nil {
 		return nil
 	}
-	return p.dir.Empty()
+	return errors.Join(p.dir.Empty(), p.dir.DropModulesAside())
 }
 
 // WarmKey changes when the files that are kept warm do.
-func (p *Pipeline) WarmKey() string { return p.warm.treeKey + p.warm.initialised.key }
+func (p *Pipeline) WarmKey() string { return p.warm.treeKey + p.warm.setUp.key }
 
 // WarmSize measures the files that are kept warm.
 func (p *Pipeline) WarmSize() int64 {
@@ -151,7 +153,7 @@ func (p *Pipeline) WarmSize() int64 {
 // TrimCache removes the least recently used engines, providers and sources until the rest fits in limit bytes.
 func TrimCache(dir string, limit int64) error {
 	engines := filepath.Join(dir, "engines")
-	return cache.Trim(limit, source.Dir(dir), providers.Dir(dir), filepath.Join(engines, "terraform"), filepath.Join(engines, "tofu"))
+	return cache.Trim(limit, source.Dir(dir), providers.Dir(dir), setUpDir(dir), filepath.Join(engines, "terraform"), filepath.Join(engines, "tofu"))
 }
 
 // Install returns the engine that a configuration asks for, or else the version that is given.

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -45,9 +46,13 @@ func (p Prepared) Plan(ctx context.Context, state State, operation Operation) (P
 	if err := checkDestroyFlags(p.Config.Source.Env); err != nil && operation.Destroy {
 		return Plan{}, err
 	}
-	made, err := p.Runner.PlanWith(ctx, runner.PlanOptions{Operation: operation, Unlocked: state.ReadOnly()})
-	warnings := p.Runner.Warnings()
-	plan := Plan{Operation: operation, Warnings: warnings}
+	options := runner.PlanOptions{Operation: operation, Unlocked: state.ReadOnly()}
+	made, err := p.Runner.PlanWith(ctx, options)
+	plan, again := Plan{Operation: operation, Warnings: p.Runner.Warnings()}, false
+	if again, err = p.initAfter(ctx, err); again {
+		made, err = p.Runner.PlanWith(ctx, options)
+		plan.Warnings = p.Runner.Warnings()
+	}
 	if err != nil {
 		return plan, err
 	}
@@ -102,13 +107,16 @@ func checkDestroyFlags(env []string) error {
 	return nil
 }
 
-// Inspect reads the plan file whole, which takes another start of the engine and its providers.
+// Inspect reads the plan file whole, which takes another start of the engine and its providers unless it
+// was saved with its JSON form.
 func (p Prepared) Inspect(ctx context.Context, plan Plan) (_ Plan, err error) {
 	if plan.decoded != nil {
 		return plan, nil
 	}
-	if plan.decoded, plan.JSON, err = p.Runner.Inspect(ctx); err != nil {
-		return Plan{}, err
+	if plan.decoded, plan.JSON = p.savedJSON(); plan.decoded == nil {
+		if plan.decoded, plan.JSON, err = p.Runner.Inspect(ctx); err != nil {
+			return Plan{}, err
+		}
 	}
 	for _, value := range changes.SensitiveValues(plan.decoded) {
 		p.Console.Redactor.Add(redact.Leaves(value)...)
@@ -119,6 +127,18 @@ func (p Prepared) Inspect(ctx context.Context, plan Plan) (_ Plan, err error) {
 	}
 	plan.Summary = summarise(plan.decoded)
 	return plan, nil
+}
+
+func (p Prepared) jsonPath() string { return p.Runner.PlanPath() + ".json" }
+
+// savedJSON returns nil if the saved plan came without it.
+func (p Prepared) savedJSON() (*tfjson.Plan, string) {
+	data, err := os.ReadFile(p.jsonPath())
+	decoded := &tfjson.Plan{}
+	if decoded.UseJSONNumber(true); !p.Restored || err != nil || decoded.UnmarshalJSON(data) != nil {
+		return nil, ""
+	}
+	return decoded, string(data)
 }
 
 // Proposal describes the plan to the state machine.
@@ -161,6 +181,14 @@ func (p Prepared) Pack(plan Plan) (chunks gz.Chunks, tree string, err error) {
 	}
 	if strings.Contains(plan.Text, p.Dir.Tree()) {
 		tree = p.Dir.Tree()
+	}
+	// The JSON form would undo the engine's encryption, and is not worth a plan's failing to fit.
+	if plan.JSON != "" && !p.Encrypts() && os.WriteFile(p.jsonPath(), []byte(plan.JSON), 0o600) == nil {
+		withJSON := bundle
+		withJSON.Private = append(slices.Clip(bundle.Private), p.jsonPath())
+		if chunks, err = p.Dir.Pack(withJSON); !errors.Is(err, workdir.ErrBundleTooLarge) {
+			return chunks, tree, err
+		}
 	}
 	chunks, err = p.Dir.Pack(bundle)
 	return chunks, tree, err

@@ -42,8 +42,8 @@ func prepare(t *testing.T, engine testenv.Engine, location lifecycle.Location, m
 	cliConfig, err := testenv.CLIConfig(t.TempDir())
 	testenv.Must(t, err)
 	settings := fmt.Sprintf("engine: {name: %s}\nenv: [{name: TF_CLI_CONFIG_FILE, value: %q}, {name: CHECKPOINT_DISABLE, value: 1}]", engine.Name, cliConfig)
-	p, config := fetch(t, settings, testenv.Files{"main.tf": mainTF}.WriteTo(t, t.TempDir()))
-	prepared, err := p.Prepare(t.Context(), config, pipeline.Preparation{
+	p := open(t, settings, testenv.Files{"main.tf": mainTF}.WriteTo(t, t.TempDir()))
+	prepared, err := p.Prepare(t.Context(), p.fetch(), pipeline.Preparation{
 		Engine: runner.Engine{Name: workspace.EngineName(engine.Name), Version: engine.Version, Path: engine.Path()}, Location: location, Console: console(),
 	})
 	testenv.Must(t, err)

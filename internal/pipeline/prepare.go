@@ -35,6 +35,9 @@ type Prepared struct {
 	installed *providers.Set
 	// lacksState is set for an init that runs before a Managed state is attached, which may then edit the lock file.
 	lacksState, mayEditLockFile bool
+	// resumed is set if no init has run, and modules identifies those that were fetched.
+	resumed bool
+	modules string
 }
 
 // Root is the root module's folder.
@@ -62,13 +65,13 @@ type Preparation struct {
 	Bundle gz.Chunks
 }
 
-// Prepare runs init, unless the folder is still initialised from the last run.
+// Prepare runs init, unless an earlier one has set up the same modules, providers and backend.
 func (p *Pipeline) Prepare(ctx context.Context, config Configuration, with Preparation) (Prepared, error) {
-	lay := p.layOut // a restored plan may have replaced the files since Fetch
-	if with.Bundle != nil {
-		lay = func(ctx context.Context, from Source) error { return p.restore(ctx, from, with.Bundle) }
+	err := p.layOut(ctx, config.Source) // a restored plan may have replaced the files since Fetch
+	if err == nil && with.Bundle != nil {
+		err = p.restore(config.tree.root, with.Bundle)
 	}
-	if err := lay(ctx, config.Source); err != nil {
+	if err != nil {
 		return Prepared{}, err
 	}
 	prepared, err := p.newRunner(config, with)
@@ -76,12 +79,19 @@ func (p *Pipeline) Prepare(ctx context.Context, config Configuration, with Prepa
 		return Prepared{}, err
 	}
 	p.held = append(p.held, prepared.installed)
-	if key := prepared.initKey(with); !p.resume(ctx, prepared, key) {
-		if err := p.initialise(ctx, prepared, key); err != nil {
+	location := with.Location.String()
+	if prepared.resumed = p.resume(ctx, prepared, prepared.initKey(location, prepared.pins)); !prepared.resumed {
+		if err := p.initialise(ctx, &prepared, location); err != nil {
 			return Prepared{}, err
 		}
+	} else {
+		prepared.logResumed()
 	}
-	return prepared, nil
+	if prepared.modules, err = p.dir.ModulesDigest(config.tree.root); err != nil {
+		return Prepared{}, err
+	}
+	prepared.Config.Inputs, err = p.examineModules(ctx, prepared)
+	return prepared, err
 }
 
 // Validate checks the configuration with no backend and no state.
@@ -97,17 +107,12 @@ func (p *Pipeline) Validate(ctx context.Context, config Configuration, engine ru
 
 // restore lays a saved plan over the source as it is now. The caller has made sure that nothing which
 // the plan reads has changed, and the revision that it was made from may no longer be served.
-func (p *Pipeline) restore(ctx context.Context, from Source, bundle gz.Chunks) error {
-	p.warm.treeKey, p.warm.initialised = "", initialised{}
-	err := p.dir.Rebuild(func(tree *os.Root) error {
-		if from.remote != nil {
-			if err := from.fill(ctx, tree); err != nil {
-				return &lifecycle.Failure{Reason: lifecycle.FetchFailed, Err: err}
-			}
-		}
-		return p.dir.Unpack(bundle, tree)
-	})
-	return errors.Join(err, p.dir.ClearState(from.Spec.Settings.Source.Path))
+func (p *Pipeline) restore(root string, bundle gz.Chunks) error {
+	p.warm.treeKey, p.warm.inPlace, p.warm.stamp = "", false, unknownStamp
+	if err := p.dir.ClearInit(root); err != nil {
+		return err
+	}
+	return errors.Join(p.dir.Edit(func(tree *os.Root) error { return p.dir.Unpack(bundle, tree) }), p.dir.ClearState(root))
 }
 
 func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, error) {

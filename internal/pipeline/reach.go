@@ -1,86 +1,130 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
-	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/source"
+	"github.com/tfagent/tfagent/internal/text/digest"
+	"github.com/tfagent/tfagent/internal/text/logs"
+	"github.com/tfagent/tfagent/internal/text/redact"
+	"github.com/tfagent/tfagent/internal/tf/reads"
+	"github.com/tfagent/tfagent/internal/tf/tfconfig"
+	"github.com/tfagent/tfagent/workspace"
 )
 
-// reach is what a configuration may read of its source besides its own folders. It is found by
-// looking at text, and errs towards doubt.
+// reach is what a configuration can read of its source besides its own folders.
 type reach struct {
-	// paths are the files that it names, and digest identifies their contents.
-	paths  []string
+	found reads.Findings
+	// named are the paths that were found and those that are watched. digest identifies them in the work folder.
+	named  source.Subset
 	digest string
-	// bounded is set if nothing suggests that it reads any other.
-	bounded bool
+	// scope adds the configuration's own files. Its digest is of the remote source alone.
+	scope lifecycle.Scope
 }
 
-var (
-	configurationFile = regexp.MustCompile(`\.(tf|tofu|tfvars)(\.json)?$`)
-	// Local modules are followed already.
-	moduleSource = regexp.MustCompile(`(?m)^\s*module\s+"[^"]*"\s*\{\s*source\s*=\s*"[^"$]*"`)
-	parentPath   = regexp.MustCompile(`(\.\./)+[\w./@+-]*`)
-	// mayLeave matches whatever can make a path from pieces or from a file's content, or start a program.
-	mayLeave = regexp.MustCompile(`\.\.[/\\"]|\b(external|provisioner|exec|command|shell_script|abspath|dirname|templatefile|cwd|\w+decode)\b|::`)
-)
+func (r reach) needsAll() bool { return r.found.Unbounded != "" || r.found.Program != "" }
 
-func findReach(top, root string, own []string) (r reach, err error) {
-	r.bounded = true
-	for _, file := range configurationFiles(top, own) {
-		text, err := os.ReadFile(filepath.Join(top, file))
-		if err != nil {
-			continue // the engine reports it
-		}
-		text = moduleSource.ReplaceAll(text, nil)
-		r.bounded = r.bounded && !mayLeave.Match(text)
-		for _, named := range parentPath.FindAll(text, -1) {
-			for _, base := range []string{root, path.Dir(file)} {
-				// A folder could be the start of a longer path, and would draw in unrelated files.
-				if target := path.Join(base, string(named)); filepath.IsLocal(target) && isFile(filepath.Join(top, target)) {
-					r.paths = append(r.paths, target)
-				}
-			}
+// readOptions are for a tree whose variable files are there.
+func (t tree) readOptions(dir string, from Source) reads.Options {
+	settings := from.Spec.Settings
+	options := reads.Options{
+		Tree: dir, Root: t.root, Modules: t.own.Modules, OpenTofu: settings.Engine.Name == workspace.OpenTofu, Workspace: settings.State.Workspace,
+	}
+	options.Variables, options.Env = from.Spec.Values.Candidates(t.module.Variables, path.Join(dir, t.root), settings.VariableFiles, from.Spec.Env())
+	if git := settings.Source.Git; git != nil {
+		options.Repository = git.URL
+	}
+	return options
+}
+
+func findReach(dir string, layout source.Layout, t tree, from Source) (r reach, err error) {
+	options, settings := t.readOptions(dir, from), from.Spec.Settings.Source
+	options.Need = func(name string) error { return layout.Add(source.Subset{Paths: []string{name}}) }
+	if r.found, err = reads.Find(options); err != nil {
+		return r, err
+	}
+	if settings.Trigger == workspace.OnAnyCommit {
+		r.found.Unbounded = "source.trigger is AnyCommit"
+	}
+	for _, finding := range r.found.Paths {
+		r.named.Paths = append(r.named.Paths, finding.Path)
+	}
+	for _, pattern := range settings.Watched() {
+		if pattern = path.Clean(pattern); pattern == "." || pattern == "**" {
+			r.found.Unbounded = cmp.Or(r.found.Unbounded, "source.watch names all of it")
+		} else {
+			r.named.Patterns = append(r.named.Patterns, pattern)
 		}
 	}
-	r.bounded = r.bounded || slices.Contains(own, ".") // then every file is its own
-	r.paths = slices.Compact(slices.Sorted(slices.Values(r.paths)))
-	r.digest, err = workdir.Digest(top, r.paths)
+	if err := layout.Add(r.named); err != nil || from.remote == nil {
+		return r, err
+	}
+	t.reach = r
+	subset := t.subset()
+	files, err := layout.Digest(subset)
+	r.scope = lifecycle.Scope{Subset: lifecycle.Subset(subset), Digest: scopeDigest(subset, files)}
 	return r, err
 }
 
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
+// subset is all that counts as the configuration's inputs.
+func (t tree) subset() source.Subset {
+	return source.Subset{Modules: t.own.Modules, Paths: slices.Concat(t.own.Paths, t.reach.named.Paths), Patterns: t.reach.named.Patterns}
 }
 
-func configurationFiles(top string, own []string) (files []string) {
-	for _, name := range own {
-		entries, err := os.ReadDir(filepath.Join(top, name))
-		if err != nil {
-			files = append(files, name) // a variable file
-		}
-		for _, entry := range entries {
-			if configurationFile.MatchString(entry.Name()) {
-				files = append(files, path.Join(name, entry.Name()))
-			}
+// scopeDigest covers the subset too, so that the digest of one scope never passes for another's.
+func scopeDigest(subset source.Subset, files string) string {
+	return digest.Text(files, digest.Text(subset.Modules...), digest.Text(subset.Paths...), digest.Text(subset.Patterns...))
+}
+
+// bounded fills in what rests on whether the whole source counts. whole is why it does, or empty.
+func (r reach) bounded(inputs lifecycle.Inputs, whole string, redactor *redact.Redactor) lifecycle.Inputs {
+	inputs.Bounded, inputs.Scope = whole == "", r.scope
+	inputs.Scope.Whole = logs.Line(redactor.Text(whole), 300)
+	return inputs
+}
+
+// examineModules looks into the modules that init has fetched. The work folder lacks whatever only
+// they read, so if they read any such file the whole source counts.
+func (p *Pipeline) examineModules(ctx context.Context, prepared Prepared) (lifecycle.Inputs, error) {
+	config, known := prepared.Config, prepared.Config.tree.reach
+	if !known.found.Remote || known.found.Unbounded != "" {
+		return config.Inputs, nil
+	}
+	options := config.tree.readOptions(p.dir.Tree(), config.Source)
+	options.Installed = tfconfig.InstalledModules(prepared.Root())
+	found, err := reads.Find(options)
+	if err != nil {
+		return config.Inputs, err
+	}
+	if found.Remote {
+		found.Unbounded = cmp.Or(found.Unbounded, "a module is not where init lists it")
+	}
+	for _, finding := range found.Paths {
+		if !config.tree.counts(p.dir.Tree(), finding.Path) {
+			found.Unbounded = cmp.Or(found.Unbounded, finding.Why+" names "+finding.Path)
 		}
 	}
-	return files
+	if (reach{found: found}).needsAll() {
+		err = p.Complete(ctx, config.Source)
+	}
+	return known.bounded(config.Inputs, found.Unbounded, prepared.Console.Redactor), err
 }
 
-// leadsOutside reports a variable that could be a path out of the configuration's folders.
-func leadsOutside(variables []byte, env []string) bool {
-	return strings.Contains(string(variables), "..") ||
-		slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "TF_") && strings.Contains(entry, "..") })
+// counts reports a path that is among the inputs already.
+func (t tree) counts(dir, name string) bool {
+	for _, known := range slices.Concat(t.own.Paths, t.reach.named.Paths) {
+		if name == known || strings.HasPrefix(name, known+"/") && !strings.Contains(name[len(known):], "..") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(t.module.ModuleDirs, func(module string) bool { return source.InModule(dir, module, name) })
 }
 
 // Newer asks the source again, and says whether what it holds now concerns the configuration.
@@ -92,24 +136,37 @@ func (c Configuration) Newer(ctx context.Context) (lifecycle.Relevance, error) {
 	if err != nil || revision == c.Source.Revision {
 		return lifecycle.Irrelevant, err
 	}
-	is, err := c.digestAt(ctx, revision)
-	if err != nil {
+	scope := c.tree.reach.scope
+	switch is, err := digestAt(ctx, c.Source.remote, revision, scope); {
+	case err != nil || is != scope.Digest:
 		return lifecycle.Relevant, err
-	}
-	// The planned revision may have left both the cache and the server.
-	switch was, err := c.digestAt(ctx, c.Source.Revision); {
-	case err != nil || was != is:
-		return lifecycle.Relevant, nil
 	case !c.Inputs.Bounded:
 		return lifecycle.InDoubt, nil
 	}
 	return lifecycle.Irrelevant, nil
 }
 
-func (c Configuration) digestAt(ctx context.Context, revision string) (sum string, err error) {
-	err = c.Source.remote.Use(ctx, revision, func(files source.Folder) (err error) {
-		sum, err = workdir.Digest(files.Path, slices.Concat(c.tree.ownPaths(c.settings()), c.tree.reach.paths))
+// Compare fetches a revision, and returns the digest that a scope has there. It uses no workspace's folder.
+func Compare(ctx context.Context, options Options, spec Spec, revision string, scope lifecycle.Scope) (sum string, err error) {
+	private, err := scratchDir(options.WorkDir, ".poll")
+	if err != nil {
+		return "", err
+	}
+	from, err := resolve(ctx, options, private, spec, revision)
+	if err == nil {
+		sum, err = digestAt(ctx, from.remote, revision, scope)
+	}
+	return sum, errors.Join(err, os.RemoveAll(private))
+}
+
+func digestAt(ctx context.Context, remote source.Remote, revision string, scope lifecycle.Scope) (sum string, err error) {
+	subset := source.Subset(scope.Subset)
+	err = remote.Use(ctx, revision, func(files source.Folder) (err error) {
+		sum, err = subset.Digest(files)
 		return err
 	})
-	return sum, err
+	if err != nil {
+		return "", err
+	}
+	return scopeDigest(subset, sum), nil
 }

@@ -1,6 +1,8 @@
 package pipeline_test
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"testing"
@@ -9,6 +11,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
+	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/testenv"
 	"github.com/tfagent/tfagent/internal/text/redact"
@@ -19,23 +22,39 @@ func console() pipeline.Console {
 	return pipeline.Console{Log: slog.New(slog.DiscardHandler), Redactor: &redact.Redactor{}}
 }
 
-// fetch takes a workspace as far as it goes with no engine. dir is --dir, if there is one.
-func fetch(t *testing.T, settingsText, dir string) (*pipeline.Pipeline, pipeline.Configuration) {
+// opened is a workspace with its work folder.
+type opened struct {
+	*pipeline.Pipeline
+	t       *testing.T
+	options pipeline.Options
+	spec    pipeline.Spec
+	dir     *workdir.Dir
+}
+
+// open takes --dir, if there is one.
+func open(t *testing.T, settingsText, dir string) opened {
 	t.Helper()
 	settings, err := workspace.Parse([]byte(settingsText))
 	testenv.Must(t, err)
 	values, err := inputs.Resolve(t.Context(), settings, nil, nil)
 	testenv.Must(t, err)
-	options := pipeline.Options{WorkDir: t.TempDir(), StopTimeout: time.Minute}
-	options.Installer.CacheDir = t.TempDir()
-	p, remove, err := pipeline.Scratch(options, lifecycle.Name{Namespace: "team", Workspace: "net"})
+	p := opened{t: t, options: pipeline.Options{WorkDir: t.TempDir(), StopTimeout: time.Minute}}
+	p.options.Installer.CacheDir, p.spec = t.TempDir(), pipeline.Spec{Settings: settings, Folder: source.Folder{Path: dir}, Values: values}
+	p.Pipeline = pipeline.New(p.options, lifecycle.Name{Namespace: "team", Workspace: "net"})
+	p.dir, err = p.Open("")
 	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, remove()) })
-	from, err := p.Resolve(t.Context(), pipeline.Spec{Settings: settings, Folder: source.Folder{Path: dir}, Values: values})
-	testenv.Must(t, err)
-	config, err := p.Fetch(t.Context(), from, &redact.Redactor{})
-	testenv.Must(t, err)
-	return p, config
+	t.Cleanup(func() { testenv.Must(t, errors.Join(p.Tidy("."), p.Close())) })
+	return p
+}
+
+// fetch takes a workspace as far as it goes with no engine.
+func (p opened) fetch() pipeline.Configuration {
+	p.t.Helper()
+	from, err := p.Resolve(p.t.Context(), p.spec)
+	testenv.Must(p.t, err)
+	config, err := p.Fetch(p.t.Context(), from, &redact.Redactor{})
+	testenv.Must(p.t, err)
+	return config
 }
 
 // monorepo has a root module in envs/prod, among others' files. Later changes win.
@@ -51,100 +70,48 @@ func monorepo(changes ...testenv.Files) testenv.Files {
 	return files
 }
 
-const inProd = "source: {path: envs/prod}\nvariableFiles: [../../vars/prod.tfvars]\n"
-
-func inputsOf(t *testing.T, settings string, files testenv.Files) lifecycle.Inputs {
-	t.Helper()
-	_, config := fetch(t, settings, files.WriteTo(t, t.TempDir()))
-	return config.Inputs
-}
-
 func inRoot(text string) testenv.Files { return testenv.Files{"envs/prod/more.tf": text} }
 
-func TestWhateverMayReadOutsideItsFoldersIsInDoubt(t *testing.T) {
-	for name, c := range map[string]struct {
-		files    testenv.Files
-		settings string
-		bounded  bool
-	}{
-		"local modules alone":    {bounded: true},
-		"a file of its own":      {files: inRoot(`locals { a = file("${path.module}/a.txt") }`), bounded: true},
-		"an ellipsis":            {files: inRoot(`locals { a = max([1, 2]...) }`), bounded: true},
-		"a path in a README":     {files: testenv.Files{"envs/prod/README.md": "see ../test"}, bounded: true},
-		"a plain variable":       {settings: "variables: [{name: file, value: b}]", bounded: true},
-		"a path for another":     {settings: "env: [{name: HOME_OF_TOOL, value: ../tool}]", bounded: true},
-		"a parent path":          {files: inRoot(`locals { a = file("../../shared/a.txt") }`)},
-		"the parent itself":      {files: inRoot(`locals { a = fileset("..", "*") }`)},
-		"a path from pieces":     {files: inRoot(`locals { a = file("${dirname(path.cwd)}/a.txt") }`)},
-		"a template":             {files: inRoot(`locals { a = templatefile("a.tpl", {}) }`)},
-		"decoded data":           {files: inRoot(`locals { a = yamldecode(file("a.yaml")) }`)},
-		"a provider's function":  {files: inRoot(`locals { a = provider::x::read("a") }`)},
-		"a program":              {files: inRoot(`data "external" "a" {}`)},
-		"a provisioner":          {files: inRoot("resource \"terraform_data\" \"a\" {\n provisioner \"file\" {}\n}")},
-		"a path in a module":     {files: testenv.Files{"modules/net/main.tf": `locals { a = "../x" }`}},
-		"a path in JSON":         {files: testenv.Files{"envs/prod/more.tf.json": `{"locals": {"a": "../x"}}`}},
-		"a path in a file's var": {files: testenv.Files{"vars/prod.tfvars": `file = "../x"`}},
-		"a path in an auto file": {files: testenv.Files{"envs/prod/a.auto.tfvars": `file = "../x"`}},
-		"a path in a variable":   {settings: "variables: [{name: file, value: ../x}]"},
-		"a path in TF_VAR":       {settings: "env: [{name: TF_VAR_file, value: ../x}]"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			testenv.Equal(t, "that it is bounded", inputsOf(t, inProd+c.settings, monorepo(c.files)).Bounded, c.bounded)
-		})
-	}
-}
-
-func TestARootModuleAtTheTopHasNothingOutside(t *testing.T) {
-	testenv.Equal(t, "that it is bounded", inputsOf(t, "", testenv.Files{"main.tf": `data "external" "a" {}`}).Bounded, true)
-}
-
-func TestAnOutsideFileCountsOnlyIfItIsNamed(t *testing.T) {
-	for name, c := range map[string]struct {
-		files  testenv.Files
-		counts bool
-	}{
-		"by the root module":      {inRoot(`locals { a = file("../../shared/a.txt") }`), true},
-		"from a module's folder":  {testenv.Files{"modules/net/main.tf": `module "sub" { source = "./sub" }`, "modules/net/sub/main.tf": `locals { a = file("${path.module}/../../../shared/a.txt") }`}, true},
-		"by a variable file":      {testenv.Files{"vars/prod.tfvars": `file = "../../shared/a.txt"`}, true},
-		"only by another root":    {testenv.Files{"envs/test/more.tf": `locals { b = file("../../shared/a.txt") }`}, false},
-		"only by its folder":      {inRoot(`locals { a = file("../../shared/${var.file}.txt") }`), false},
-		"from outside the source": {inRoot(`locals { a = file("../../../shared/a.txt") }`), false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			before := inputsOf(t, inProd, monorepo(c.files))
-			edited := inputsOf(t, inProd, monorepo(c.files, testenv.Files{"shared/a.txt": "edited"}))
-			testenv.Equal(t, "that its edit counts", edited.Reach != before.Reach, c.counts)
-			testenv.Equal(t, "the digest of the workspace's own files", edited.Digest, before.Digest)
-			testenv.Equal(t, "the reach after another file's edit", inputsOf(t, inProd, monorepo(c.files, testenv.Files{"shared/b.txt": "edited"})).Reach, before.Reach)
-		})
-	}
-}
-
 func TestWhetherANewCommitConcernsAPlan(t *testing.T) {
-	naming := inRoot(`locals { a = file("../../shared/a.txt") }`)
+	naming, byVariable := inRoot(`locals { a = file("../../shared/a.txt") }`), inRoot(`locals { a = file("../../shared/${var.file}.txt") }`)
+	toA, toB := testenv.Files{"shared/a.txt": "edited"}, testenv.Files{"shared/b.txt": "edited"}
 	for name, c := range map[string]struct {
-		files, commit testenv.Files
-		want          lifecycle.Relevance
+		files, commit    testenv.Files
+		source, settings string
+		want             lifecycle.Relevance
 	}{
-		"none":                    {files: naming, want: lifecycle.Irrelevant},
-		"to another root":         {commit: testenv.Files{"envs/test/main.tf": ""}, want: lifecycle.Irrelevant},
-		"a new file in the root":  {commit: inRoot(""), want: lifecycle.Relevant},
-		"to a module":             {commit: testenv.Files{"modules/net/main.tf": "# edited"}, want: lifecycle.Relevant},
-		"to a variable file":      {commit: testenv.Files{"vars/prod.tfvars": `file = "b"`}, want: lifecycle.Relevant},
-		"to a file that is named": {files: naming, commit: testenv.Files{"shared/a.txt": "edited"}, want: lifecycle.Relevant},
-		"to one that may be read": {files: naming, commit: testenv.Files{"shared/b.txt": "edited"}, want: lifecycle.InDoubt},
+		"none":                     {files: naming, want: lifecycle.Irrelevant},
+		"to another root":          {commit: testenv.Files{"envs/test/main.tf": ""}, want: lifecycle.Irrelevant},
+		"to its own README":        {commit: testenv.Files{"envs/prod/README.md": "new"}, want: lifecycle.Irrelevant},
+		"a new file in the root":   {commit: inRoot(""), want: lifecycle.Relevant},
+		"to a module":              {commit: testenv.Files{"modules/net/main.tf": "# edited"}, want: lifecycle.Relevant},
+		"to a variable file":       {commit: testenv.Files{"vars/prod.tfvars": `file = "b"`}, want: lifecycle.Relevant},
+		"to a file that is named":  {files: naming, commit: toA, want: lifecycle.Relevant},
+		"to its neighbour":         {files: naming, commit: toB, want: lifecycle.Irrelevant},
+		"named in the settings":    {files: byVariable, settings: "variables: [{name: file, value: b}]", commit: toB, want: lifecycle.Relevant},
+		"named in TF_VAR":          {files: byVariable, settings: "env: [{name: TF_VAR_file, value: b}]", commit: toB, want: lifecycle.Relevant},
+		"named in a flag":          {files: byVariable, settings: "env: [{name: TF_CLI_ARGS_plan, value: -var file=b}]", commit: toB, want: lifecycle.Relevant},
+		"named in the environment": {settings: "env: [{name: TOOL_CONFIG, value: ../../shared/b.txt}]", commit: toB, want: lifecycle.Relevant},
+		"to a flag's file":         {files: testenv.Files{"vars/a b.tfvars": ""}, settings: `env: [{name: TF_CLI_ARGS_plan, value: "-var-file='../../vars/a b.tfvars'"}]`, commit: testenv.Files{"vars/a b.tfvars": "#"}, want: lifecycle.Relevant},
+		"to one that is watched":   {source: "watch: [shared/b.*]", commit: toB, want: lifecycle.Relevant},
+		"to one that is not":       {source: "watch: [shared/b.*]", commit: toA, want: lifecycle.Irrelevant},
+		"to one that may be read":  {files: inRoot(`data "external" "a" {}`), commit: toB, want: lifecycle.InDoubt},
+		"to any, under AnyCommit":  {source: "trigger: AnyCommit", commit: toB, want: lifecycle.InDoubt},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			repository := testenv.NewRepository(t, t.TempDir())
 			repository.Commit(monorepo(c.files))
-			_, config := fetch(t, "source: {path: envs/prod, git: {url: 'file://"+repository.Dir+"'}}\nvariableFiles: [../../vars/prod.tfvars]", "")
+			p := open(t, fmt.Sprintf("source: {path: envs/prod, git: {url: %q}, %s}\nvariableFiles: [../../vars/prod.tfvars]\n%s", repository.Dir, c.source, c.settings), "")
+			config := p.fetch()
 			if c.commit != nil {
 				repository.Commit(c.commit)
 			}
 			got, err := config.Newer(t.Context())
 			testenv.Must(t, err)
 			testenv.Equal(t, "the relevance", got, c.want)
+			was, is := config.Inputs, p.fetch().Inputs
+			testenv.Equal(t, "that a waiting plan is stale", was.Digest+was.Reach != is.Digest+is.Reach, c.want == lifecycle.Relevant)
 		})
 	}
 }

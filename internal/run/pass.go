@@ -266,6 +266,11 @@ func (w *Workspace) complete(ctx context.Context, s *Session, pass Pass) (seen l
 	if pass.Mode == Dispatched && seen.Problem == nil && seen.Source != "" && !seen.Reassigned && !seen.Kept {
 		seen.Observed.Revision, err = pipeline.Poll(ctx, w.env.Pipeline, s.Seen.Spec)
 		seen.Poll.Failed = err != nil
+		if scope, may := record.ToCompare(seen); may {
+			comparing, cancel := context.WithTimeout(ctx, seen.Settings.Timeout)
+			defer cancel()
+			seen.Poll.Inputs, _ = pipeline.Compare(comparing, w.env.Pipeline, s.Seen.Spec, seen.Observed.Revision, scope) // the run reports a failure
+		}
 	}
 	seen, _, err = gate.Turn{Namespace: pass.Namespace, Seen: seen, Upstream: s.Seen.Upstream, Record: record, Now: now()}.Release(ctx)
 	return seen, err
@@ -276,6 +281,9 @@ func (w *Workspace) recordDecision(ctx context.Context, s *Session, record lifec
 	before := s.Record()
 	if err := s.Publish(ctx, record); err != nil {
 		return err
+	}
+	if decision.PassedOver {
+		w.Log.Info("the new revision changes none of the workspace's inputs, so it starts no run", "revision", record.Facts().Observed.Revision)
 	}
 	dropUnused(ctx, w, before, record)
 	was, is := before.Status().Outcome(), Tidy(record.Status().Outcome(), &redact.Redactor{})

@@ -147,6 +147,7 @@ func (r *run) prepare(ctx context.Context, config pipeline.Configuration, with p
 	if err != nil {
 		return prepared, state.Reading{}, err
 	}
+	r.machine.Examined(prepared.Config.Inputs)
 	reading, err := opened.backend.Attach(ctx, prepared)
 	if err == nil && !opened.vetted {
 		if err = r.vet(ctx, opened.backend, reading.State); err == nil {
@@ -159,7 +160,7 @@ func (r *run) prepare(ctx context.Context, config pipeline.Configuration, with p
 	if err != nil || prepared.Restored && with.Pins != nil {
 		return prepared, reading, err
 	}
-	r.machine.Pinned(w.Pipeline.Installed(prepared))
+	r.machine.Pinned(prepared.Installed())
 	return prepared, reading, r.storePins(ctx, with.Pins, prepared.Pins())
 }
 

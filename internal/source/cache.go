@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 
 	"github.com/tfagent/tfagent/internal/system/cache"
@@ -16,8 +17,17 @@ func Dir(cacheDir string) string { return filepath.Join(cacheDir, "sources") }
 
 // withEntry calls use with the cache folder for key, which no other process uses meanwhile.
 func withEntry(ctx context.Context, cacheDir, key string, use func(dir string) error) error {
+	return lockingEntry(ctx, cache.Own, cacheDir, key, use)
+}
+
+// sharingEntry is withEntry for one of many that only read.
+func sharingEntry(ctx context.Context, cacheDir, key string, read func(dir string) error) error {
+	return lockingEntry(ctx, cache.Hold, cacheDir, key, read)
+}
+
+func lockingEntry(ctx context.Context, lock func(context.Context, string) (io.Closer, error), cacheDir, key string, use func(dir string) error) error {
 	dir := filepath.Join(Dir(cacheDir), digest.Text(key))
-	owned, err := cache.Own(ctx, dir)
+	owned, err := lock(ctx, dir)
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("wait for another fetch of the same source: %w", context.Cause(ctx))
 	} else if err != nil {

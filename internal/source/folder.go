@@ -29,6 +29,22 @@ type Folder struct {
 	Path string
 	// Skip is a top-level file to leave out.
 	Skip string
+	// cone is set if files are there only once they are asked for.
+	cone *cone
+}
+
+// need makes sure that what the source has at and under some paths is in the folder.
+func (f Folder) need(names ...string) error {
+	if f.cone == nil {
+		return nil
+	}
+	return f.cone.need(names)
+}
+
+// leavesOut reports git's and the engine's own folders, and Skip.
+func (f Folder) leavesOut(name string) bool {
+	base := path.Base(name)
+	return base == ".git" || base == ".terraform" || base == "lost+found" || name == f.Skip
 }
 
 // File is one file or link in a Folder.
@@ -53,13 +69,21 @@ func (f Folder) Pinned() Folder {
 
 // Walk visits every file in name order. It leaves out git's and the engine's own folders.
 func (f Folder) Walk(visit func(File) error) error {
+	if err := f.need("."); err != nil {
+		return err
+	}
+	return f.walk("", f.Path, limited(visit))
+}
+
+// limited fails once it has been given more than a source may hold.
+func limited(visit func(File) error) func(File) error {
 	count, size := 0, int64(0)
-	return f.walk("", f.Path, func(file File) error {
+	return func(file File) error {
 		if count, size = count+1, size+file.Info.Size(); count > MaxFiles || size > MaxBytes {
 			return ErrTooLarge
 		}
 		return visit(file)
-	})
+	}
 }
 
 func (f Folder) walk(name, dir string, visit func(File) error) error {
@@ -71,7 +95,7 @@ func (f Folder) walk(name, dir string, visit func(File) error) error {
 	for _, entry := range entries {
 		file := File{Name: path.Join(name, entry.Name()), Path: filepath.Join(dir, entry.Name())}
 		switch {
-		case entry.Name() == ".git" || entry.Name() == ".terraform" || entry.Name() == "lost+found" || file.Name == f.Skip:
+		case f.leavesOut(file.Name):
 		case entry.IsDir():
 			err = f.walk(file.Name, file.Path, visit)
 		case entry.Type()&fs.ModeSymlink != 0:
@@ -163,13 +187,14 @@ func (f File) CopyTo(to io.Writer) error {
 
 // CopyInto copies the files into the folder dir of tree, over what is there.
 func (f Folder) CopyInto(tree *os.Root, dir string) error {
-	return f.Walk(func(file File) error {
-		name := filepath.Join(dir, file.Name)
-		if file.Link != "" {
-			return PlaceLink(tree, name, file.Link)
-		}
-		return PlaceFile(tree, name, file.Mode(), file.CopyTo)
-	})
+	return f.Walk(func(file File) error { return file.placeAt(tree, filepath.Join(dir, file.Name)) })
+}
+
+func (f File) placeAt(tree *os.Root, name string) error {
+	if f.Link != "" {
+		return PlaceLink(tree, name, f.Link)
+	}
+	return PlaceFile(tree, name, f.Mode(), f.CopyTo)
 }
 
 // makeRoom removes what has this name, so that nothing is ever written through a link.

@@ -3,11 +3,8 @@ package source
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,19 +61,6 @@ func (g *git) Resolve(ctx context.Context) (string, error) {
 	return "", fmt.Errorf("%s has no branch or tag %q: correct source.git.ref", g.URL, g.Ref)
 }
 
-func (g *git) Use(ctx context.Context, commit string, read func(Folder) error) error {
-	key := "git " + g.URL
-	if keepsPointers(g.options.Env) {
-		key = "git with LFS pointers " + g.URL
-	}
-	return withEntry(ctx, g.options.CacheDir, key, func(dir string) error {
-		if err := g.checkOut(ctx, dir, commit); err != nil {
-			return err
-		}
-		return read(Folder{Path: dir})
-	})
-}
-
 // Describe returns a commit's author and subject. Both are empty for any other kind of source.
 func Describe(ctx context.Context, remote Remote, revision string) (author, subject string, err error) {
 	g, isGit := remote.(*git)
@@ -89,39 +73,6 @@ func Describe(ctx context.Context, remote Remote, revision string) (author, subj
 		return err
 	})
 	return author, subject, err
-}
-
-func (g *git) checkOut(ctx context.Context, dir, commit string) error {
-	// The stamp is absent while git works. A git that was killed leaves lock files, so start afresh.
-	stamp := filepath.Join(dir, ".git", "tfagent-checkout")
-	current, err := os.ReadFile(stamp)
-	if string(current) == commit {
-		return nil
-	}
-	if err != nil {
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-		if _, err := g.run(ctx, filepath.Dir(dir), "init", "--quiet", "--template=", dir); err != nil {
-			return err
-		}
-	}
-	if err := os.RemoveAll(stamp); err != nil {
-		return err
-	}
-	if err := g.fetch(ctx, dir, commit); err != nil {
-		if ctx.Err() == nil && !stall.Is(err) { // git was not killed, so the repository is sound and worth keeping
-			err = errors.Join(err, os.WriteFile(stamp, current, 0o600))
-		}
-		return err
-	}
-	if err := g.update(ctx, dir, commit); err != nil {
-		return err
-	}
-	if err := g.replacePointers(ctx, dir); err != nil {
-		return err
-	}
-	return os.WriteFile(stamp, []byte(commit), 0o600)
 }
 
 // fetch keeps the commit under a ref, so that the next fetch can ask for only what moved.
@@ -142,26 +93,6 @@ func (g *git) fetch(ctx context.Context, dir, commit string) error {
 		return fetch(g.Ref) // an old server gives a tagged commit only by the tag's name
 	}
 	return err
-}
-
-func (g *git) update(ctx context.Context, dir, commit string) error {
-	if err := g.runEach(ctx, dir, []string{"checkout", "--quiet", "--force", "--detach", commit}, []string{"clean", "--quiet", "-ffdx"}); err != nil {
-		return err
-	}
-	if _, err := os.Lstat(filepath.Join(dir, ".gitmodules")); errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	return g.runEach(ctx, dir, []string{"submodule", "--quiet", "sync", "--recursive"},
-		[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force", "--checkout", "--depth=1"})
-}
-
-func (g *git) runEach(ctx context.Context, dir string, steps ...[]string) error {
-	for _, arguments := range steps {
-		if _, err := g.run(ctx, dir, arguments...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (g *git) run(ctx context.Context, dir string, arguments ...string) (string, error) {

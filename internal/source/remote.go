@@ -15,7 +15,8 @@ import (
 type Remote interface {
 	// Resolve returns the revision that the settings name at this moment.
 	Resolve(ctx context.Context) (string, error)
-	// Use calls read with the files of a revision, fetching them unless they are cached.
+	// Use calls read with the files of a revision, fetching them unless they are cached. It may call read
+	// again, if that has returned an error of the Folder's.
 	Use(ctx context.Context, revision string, read func(Folder) error) error
 	// Env is what the engine needs in its environment to fetch modules with the same credential.
 	Env() []string

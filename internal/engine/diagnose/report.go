@@ -87,6 +87,9 @@ func (r *Report) Failed() bool { return len(r.errors()) > 0 }
 // Summary is the first error on one line, and how many more there are.
 func (r *Report) Summary() string {
 	errors := r.errors()
+	if len(errors) > 1 && strings.Contains(errors[0].heading(), "encountered problems during initiali") { // it only announces the next
+		errors = errors[1:]
+	}
 	summary := errors[0].heading()
 	if detail := errors[0].Detail; detail != "" {
 		summary += ": " + detail

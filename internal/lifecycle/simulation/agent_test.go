@@ -275,7 +275,7 @@ func (a *agent) decide(mode mode, r reading, polled poll) lifecycle.Reason {
 	if _, decision := a.record.Decide(r.seen, w.now, mode == commanded); decision.Run == nil {
 		if mode == dispatched && r.seen.Source != "" && !r.seen.Reassigned {
 			if r.seen.Poll.Failed = w.sourceDown; !w.sourceDown {
-				r.seen.Observed.Revision = w.head()
+				r.seen.Observed.Revision, r.seen.Poll.Inputs = w.head(), w.scopeAt(w.head()).Digest
 			}
 		}
 		r.seen = w.release(m, r, a.record)

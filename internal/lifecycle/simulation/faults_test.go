@@ -49,6 +49,9 @@ func TestTheSimulationCatchesFaultsThatArePutBack(t *testing.T) {
 		{"a partial plan earns InSync", earned, []replacement{
 			{"apply.go", "if a.appliesPart = a.partial();", "if a.appliesPart = false;"},
 		}},
+		{"a commit that changes the inputs is passed over", earned, []replacement{
+			{"scope.go", "seen.Poll.Inputs != scope.Digest", "seen.Poll.Inputs == scope.Whole"},
+		}},
 		{"a rejection is forgotten", withdrawal, []replacement{
 			{"plan.go", "if !r.rejection.Inputs.sameInputs(a.basis) {", "if true {"},
 		}},

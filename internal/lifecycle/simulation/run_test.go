@@ -122,7 +122,7 @@ func (r *run) fetch() error {
 	m.witness.fetched(in)
 	r.machine.Fetched(lifecycle.Inputs{
 		Digest: key(in.files, in.root, in.secret, in.upstream), Reach: key(in.outside), Bounded: !w.scenario.Unbounded,
-		Source: key(c.root, c.outside, c.hidden, c.readme),
+		Source: key(c.root, c.outside, c.hidden, c.readme), Revision: r.revision, Scope: w.scopeAt(r.revision),
 	})
 	r.agent.voided = append(r.agent.voided, m.witness.outdated(r.machine.Number(), in)...)
 	r.machine.Installed("Terraform 1.15.5", "1.15.5")

@@ -31,7 +31,7 @@ const pod = 2
 func (w *world) askSource(m *member, s *server) {
 	s.catchUp(m)
 	if !w.sourceDown {
-		s.poll = poll{writer: s.poll.writer, revision: w.head(), Poll: lifecycle.Poll{Reachable: true}}
+		s.poll = poll{writer: s.poll.writer, revision: w.head(), Poll: lifecycle.Poll{Reachable: true, Inputs: w.scopeAt(w.head()).Digest}}
 		return
 	}
 	s.poll.Reachable = false

@@ -185,6 +185,17 @@ func (w *world) commitAt(revision string) commit {
 	return w.commits[index]
 }
 
+// scopeAt is what a run finds of the inputs of a revision.
+func (w *world) scopeAt(revision string) (scope lifecycle.Scope) {
+	if c := w.commitAt(revision); w.scenario.Remote {
+		scope.Digest = key(c.root, c.outside)
+	}
+	if w.scenario.Unbounded {
+		scope.Whole = "a path is computed"
+	}
+	return scope
+}
+
 // inputsAt are a workspace's inputs if it is run now at a revision.
 func (w *world) inputsAt(m *member, revision string) inputs {
 	c := w.commitAt(revision)

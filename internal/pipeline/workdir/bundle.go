@@ -22,6 +22,10 @@ import (
 // maxBundleSize is the most, gzipped, that one saved plan may take in Secrets.
 const maxBundleSize = 64 << 20
 
+// ErrBundleTooLarge reports a bundle past that size.
+var ErrBundleTooLarge = fmt.Errorf("the plan and its files take more than %d MiB, too much to keep for approval: "+
+	"move large files out of the root module", maxBundleSize>>20)
+
 // A bundle is a gzipped tar of tree/..., of some files of private/, and of beside/... for what planning wrote next to the tree.
 const (
 	treePrefix    = "tree/"
@@ -60,8 +64,7 @@ func (d *Dir) Pack(bundle Bundle) (gz.Chunks, error) {
 	archive := tar.NewWriter(zipped)
 	checkSize := func() error {
 		if chunks.Size() > maxBundleSize {
-			return fmt.Errorf("the plan and its files take more than %d MiB, too much to keep for approval: "+
-				"move large files out of the root module", maxBundleSize>>20)
+			return ErrBundleTooLarge
 		}
 		return nil
 	}
@@ -74,7 +77,7 @@ func (d *Dir) Pack(bundle Bundle) (gz.Chunks, error) {
 		if err != nil || bundle.leftOut(name) || entry.IsDir() && !isEmpty(filepath.Join(d.Tree(), name)) {
 			return err
 		}
-		if info.ModTime().Equal(pristine) && !slices.ContainsFunc(bundle.Whole, func(dir string) bool { return within(name, dir) }) {
+		if info.ModTime().Equal(Pristine) && !slices.ContainsFunc(bundle.Whole, func(dir string) bool { return within(name, dir) }) {
 			return nil
 		}
 		return add(treePrefix+name, filepath.Join(d.Tree(), name))
@@ -122,7 +125,7 @@ func addFile(archive *tar.Writer, name, path string) error {
 	return file.CopyTo(archive)
 }
 
-// Unpack lays a bundle over tree, which Rebuild is filling, and over Private.
+// Unpack lays a bundle over the tree and over Private. Its files count as pristine.
 func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root) error {
 	privateDir, err := d.Private()
 	if err != nil {
@@ -165,6 +168,7 @@ func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root) error {
 				_, err := io.Copy(to, archive)
 				return err
 			})
+			err = cmp.Or(err, into.Chtimes(name, Pristine, Pristine))
 		}
 		if err != nil {
 			return err

@@ -73,7 +73,7 @@ func (d *Dir) Private() (string, error) {
 func (d *Dir) strays() (names []string) {
 	entries, _ := os.ReadDir(d.path) // Open has made it
 	for _, entry := range entries {
-		if name := entry.Name(); !slices.Contains([]string{"lock", "tree", "private", "providers"}, name) && !strings.Contains(name, "unsaved") {
+		if name := entry.Name(); !slices.Contains([]string{"lock", "tree", "private", "providers", modulesAside}, name) && !strings.Contains(name, "unsaved") {
 			names = append(names, name)
 		}
 	}
@@ -131,9 +131,9 @@ func (d *Dir) Tidy(root string) error {
 	return errors.Join(d.ClearState(root), os.RemoveAll(d.join("private")), os.RemoveAll(filepath.Join(d.Tree(), root, ".terraform", "terraform.tfstate")))
 }
 
-// Every file of a fresh tree has this time. It tells them from what the engine writes later, and
+// Pristine is the time of every file of a fresh tree. It tells them from what the engine writes later, and
 // makes an archive of them the same in every pod.
-var pristine = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+var Pristine = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Rebuild replaces the tree with what fill writes.
 func (d *Dir) Rebuild(fill func(*os.Root) error) error {
@@ -143,20 +143,25 @@ func (d *Dir) Rebuild(fill func(*os.Root) error) error {
 	if err := os.Mkdir(d.Tree(), 0o755); err != nil {
 		return err
 	}
-	tree, err := os.OpenRoot(d.Tree())
-	if err != nil {
-		return err
-	}
-	defer tree.Close()
-	if err := fill(tree); err != nil {
+	if err := d.Edit(fill); err != nil {
 		return err
 	}
 	return filepath.WalkDir(d.Tree(), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		return os.Chtimes(path, pristine, pristine)
+		return os.Chtimes(path, Pristine, Pristine)
 	})
+}
+
+// Edit opens the tree so that nothing can be written outside it.
+func (d *Dir) Edit(edit func(*os.Root) error) error {
+	tree, err := os.OpenRoot(d.Tree())
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	return edit(tree)
 }
 
 // Empty removes the tree and what was written beside it, but no unsaved state.

@@ -23,7 +23,8 @@ type Config struct {
 	// Encrypted reports an OpenTofu encryption block.
 	Encrypted bool
 	// ModuleDirs are the folders of the root module and its local modules, relative to the tree.
-	ModuleDirs []string
+	ModuleDirs   []string
+	Requirements Requirements
 }
 
 // Variable is a root module's input variable.
@@ -31,8 +32,9 @@ type Variable struct {
 	// Type is the keyword of a primitive type, Complex, or empty if none is declared.
 	Type                 string
 	Sensitive, Ephemeral bool
-	// Default is cty.NilVal unless the declaration has one.
-	Default cty.Value
+	// Default is cty.NilVal unless the declaration has one that is not null.
+	Default    cty.Value
+	HasDefault bool
 }
 
 // Complex is the Type of a variable whose text the engine reads as an HCL expression.
@@ -55,12 +57,18 @@ func (e *SyntaxError) Error() string {
 // Read reads the root module in the folder root of tree. OpenTofu also reads .tofu files.
 // A file that is too large, too deep or too costly to read is a *LimitError.
 func Read(tree, root string, openTofu bool) (*Config, error) {
+	return ReadWith(tree, root, openTofu, func(string) error { return nil })
+}
+
+// ReadWith is Read, for a tree into which need puts each local module as it is called.
+func ReadWith(tree, root string, openTofu bool, need func(dir string) error) (*Config, error) {
 	root = Physical(tree, root)
+	var required requirements
 	config := &Config{ModuleDirs: []string{root}, versions: versions{openTofu: openTofu}}
 	seen, constants := map[string]bool{root: true}, &evaluator{}
 	for i := 0; i < len(config.ModuleDirs); i++ {
 		dir := config.ModuleDirs[i]
-		m, err := readModule(filepath.Join(tree, root), filepath.Join(tree, dir), openTofu, constants)
+		m, err := readModule(filepath.Join(tree, root), filepath.Join(tree, dir), openTofu, constants, &required)
 		if err != nil {
 			return nil, err
 		}
@@ -80,14 +88,20 @@ func Read(tree, root string, openTofu bool) (*Config, error) {
 			if !filepath.IsLocal(called) {
 				return nil, &OutsideError{Module: name, Source: source}
 			}
+			if err := need(filepath.ToSlash(called)); err != nil {
+				return nil, err
+			}
 			// The engine follows a link before it takes the next module's path from there.
 			called = Physical(tree, called)
+			required.add(nil, dir, name, called)
 			if _, err := os.Stat(filepath.Join(tree, called)); err == nil && !seen[called] {
 				seen[called] = true
 				config.ModuleDirs = append(config.ModuleDirs, called)
 			}
 		}
 	}
+	required.addBeside(filepath.Join(tree, root))
+	config.Requirements = required.result()
 	return config, nil
 }
 
@@ -107,6 +121,12 @@ type OutsideError struct{ Module, Source string }
 func (e *OutsideError) Error() string {
 	return fmt.Sprintf("module %q has the source %q, which leaves the source: "+
 		"point source or --dir at a folder that holds both, and set source.path to the root module", e.Module, e.Source)
+}
+
+// Files returns the names of a module's configuration files.
+func Files(dir string, openTofu bool) ([]string, error) {
+	primary, overrides, err := files(dir, openTofu)
+	return append(primary, overrides...), err
 }
 
 // files returns a module's configuration files in the order that the engine reads them.

@@ -18,9 +18,26 @@ var (
 // installedModule is an entry of the manifest that init writes.
 type installedModule struct{ Key, Source, Version, Dir string }
 
+// ManifestPath is where init lists the modules of a root module.
+func ManifestPath(root string) string {
+	return filepath.Join(root, ".terraform", "modules", "modules.json")
+}
+
+// InstalledModules returns the folders of the modules that init has found or fetched, by key, relative to the root module.
+func InstalledModules(root string) map[string]string {
+	var manifest struct{ Modules []installedModule }
+	data, _ := os.ReadFile(ManifestPath(root))
+	_ = json.Unmarshal(data, &manifest) // it calls no module
+	dirs := map[string]string{}
+	for _, m := range manifest.Modules {
+		dirs[m.Key] = m.Dir
+	}
+	return dirs
+}
+
 // ModulesCanMove reports whether another init of a root module could install other files than the last one has.
 func ModulesCanMove(root string, openTofu bool) bool {
-	data, err := os.ReadFile(filepath.Join(root, ".terraform", "modules", "modules.json"))
+	data, err := os.ReadFile(ManifestPath(root))
 	if err != nil {
 		return false // it calls no module
 	}
@@ -28,10 +45,7 @@ func ModulesCanMove(root string, openTofu bool) bool {
 	if json.Unmarshal(data, &manifest) != nil {
 		return true
 	}
-	dirs := map[string]string{}
-	for _, m := range manifest.Modules {
-		dirs[m.Key] = m.Dir
-	}
+	dirs := InstalledModules(root)
 	return slices.ContainsFunc(manifest.Modules, func(m installedModule) bool {
 		if m.Key == "" || fixedSource.MatchString(m.Source) {
 			return false

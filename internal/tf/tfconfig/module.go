@@ -22,7 +22,7 @@ type module struct {
 	constants        *evaluator
 }
 
-func readModule(root, dir string, openTofu bool, constants *evaluator) (*module, error) {
+func readModule(root, dir string, openTofu bool, constants *evaluator, required *requirements) (*module, error) {
 	primary, overrides, err := files(dir, openTofu)
 	if err != nil {
 		return nil, err
@@ -35,6 +35,7 @@ func readModule(root, dir string, openTofu bool, constants *evaluator) (*module,
 		if err != nil {
 			return nil, err
 		}
+		required.addFile(filepath.Dir(shown), name, file)
 		m.merge(file.Body, i >= len(primary))
 		if openTofu {
 			m.readTofuVersions(file.Body, filepath.Ext(strings.TrimSuffix(name, ".json")) == ".tofu")
@@ -135,7 +136,7 @@ func (m *module) mergeVariable(variable Variable, body hcl.Body) Variable {
 		case "ephemeral":
 			variable.Ephemeral = !value.IsNull() && !value.RawEquals(cty.False)
 		case "default":
-			variable.Default = value
+			variable.Default, variable.HasDefault = value, true
 		}
 	}
 	return variable

@@ -36,6 +36,17 @@ func ParseFile(path, shown string) (*hcl.File, error) {
 	return parseNative(data, shown, level{body: true, byLine: true}, hclsyntax.LexConfig, hclsyntax.ParseConfig)
 }
 
+// ParseTemplate parses a template that starts at a place. Its errors are as those of ParseFile.
+func ParseTemplate(text string, place hcl.Range) (hclsyntax.Expression, error) {
+	from := func(data []byte, name string, _ hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics) {
+		return hclsyntax.ParseTemplate(data, name, hcl.Pos{Line: place.Start.Line, Column: 1})
+	}
+	return parseNative([]byte(text), place.Filename, level{}, hclsyntax.LexTemplate, from)
+}
+
+// OverLimit reports a *LimitError.
+func OverLimit(err error) bool { return errors.As(err, new(*LimitError)) }
+
 // step is one of hclsyntax's functions that lex or parse.
 type step[T any] func(data []byte, name string, start hcl.Pos) (T, hcl.Diagnostics)
 

@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/pipeline"
+	"github.com/tfagent/tfagent/internal/run"
+)
+
+// comparer finds out in the background whether new revisions concern workspaces, so that a slow fetch holds no worker.
+type comparer struct {
+	ctx     context.Context
+	options pipeline.Options
+	wake    func(workspace string)
+	working sync.WaitGroup
+
+	mu sync.Mutex
+	// turns bounds the comparisons of each source apart, so that one that hangs stops no other.
+	turns map[string]*turns
+}
+
+type turns struct {
+	taken chan struct{}
+	users int
+}
+
+// comparisonsAtOnce is for one source.
+const comparisonsAtOnce = 2
+
+// comparison is that of one revision with one scope. The zero comparison is none.
+type comparison struct {
+	// from is the record's revision when it began.
+	from, revision, scope string
+	// digest points to nil while it is under way, and to an empty text if it has failed.
+	digest *atomic.Pointer[string]
+}
+
+func (c *comparer) start(s *served, scope lifecycle.Scope) comparison {
+	name, spec, seen := s.name, s.seen.Spec, s.seen.Observation
+	ctx, cancel := context.WithTimeout(c.ctx, spec.Settings.Timeout)
+	started := comparison{from: s.record.Facts().Observed.Revision, revision: seen.Observed.Revision, scope: scope.Digest, digest: &atomic.Pointer[string]{}}
+	c.working.Go(func() {
+		defer cancel()
+		var sum string
+		c.inTurn(ctx, seen.Source, func() {
+			sum, _ = pipeline.Compare(ctx, c.options, spec, started.revision, scope) // the run that follows reports a failure
+		})
+		started.digest.Store(&sum)
+		c.wake(name)
+	})
+	return started
+}
+
+func (c *comparer) inTurn(ctx context.Context, source string, work func()) {
+	c.mu.Lock()
+	if c.turns[source] == nil {
+		c.turns[source] = &turns{taken: make(chan struct{}, comparisonsAtOnce)}
+	}
+	t := c.turns[source]
+	t.users++
+	c.mu.Unlock()
+	select {
+	case t.taken <- struct{}{}:
+		work()
+		<-t.taken
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.users--; t.users == 0 {
+		delete(c.turns, source)
+	}
+}
+
+// compare puts into the observation whether a new revision has the workspace's inputs, or sets about finding that out.
+func (s *served) compare() {
+	seen := &s.seen.Observation
+	scope, may := s.record.ToCompare(*seen)
+	if s.undecided = may; !may {
+		return
+	}
+	var sum *string
+	if last := s.comparison.digest; last != nil {
+		if sum = last.Load(); sum == nil {
+			return // even an outdated one is left to end, since a fetch that is cut short begins again from nothing
+		}
+	}
+	last := s.comparison
+	switch current := last.scope == scope.Digest && last.from == s.record.Facts().Observed.Revision; {
+	case current && last.revision == seen.Observed.Revision:
+		seen.Poll.Inputs, s.undecided = *sum, false
+	case current && *sum != scope.Digest: // or else a stream of commits could keep the run from ever starting
+		s.undecided = false
+	default:
+		s.comparison = s.controller.comparer.start(s, scope)
+	}
+}
+
+// awaitComparison holds back a run that is due only for a revision which may not concern the workspace.
+func (s *served) awaitComparison(ctx context.Context, urgent bool) (time.Time, error) {
+	if urgent {
+		return s.pass(ctx, run.Engineless)
+	}
+	s.queued = true
+	return s.showWait(ctx, lifecycle.Queued, fmt.Sprintf("revision %.12s is being fetched, to see whether it changes the workspace's inputs", s.comparison.revision)), nil
+}

@@ -1,0 +1,57 @@
+package pipeline
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/tfagent/tfagent/internal/source"
+	"github.com/tfagent/tfagent/internal/tf/reads"
+)
+
+// Explanation says which paths of its source count as a configuration's inputs. It is not redacted.
+type Explanation struct {
+	Paths []reads.Finding
+	// Whole is why all other paths count too, if they do.
+	Whole string
+	// Remote is set if it calls modules that only a run can examine.
+	Remote bool
+}
+
+// Explain is for a configuration that has just been fetched.
+func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
+	t, dir := config.tree, p.dir.Tree()
+	found := Explanation{Whole: t.reach.found.Unbounded, Remote: t.reach.found.Remote}
+	if config.Source.remote == nil {
+		found.Whole = cmp.Or(found.Whole, "it has no remote source, so any edit of its files starts a run")
+	}
+	add := func(name, why string) {
+		listed := slices.ContainsFunc(found.Paths, func(other reads.Finding) bool { return other.Path == name })
+		if !listed && !slices.ContainsFunc(t.module.ModuleDirs, func(module string) bool { return source.InModule(dir, module, name) }) {
+			found.Paths = append(found.Paths, reads.Finding{Path: name, Why: why})
+		}
+	}
+	add(path.Clean(config.settings().Source.Path), "the root module")
+	for _, name := range t.own.Modules {
+		add(name, "a local module")
+	}
+	for i, name := range t.own.Paths {
+		if i < len(config.settings().VariableFiles) {
+			add(name, "variableFiles")
+		} else {
+			add(name, "state.backendConfigFiles")
+		}
+	}
+	for _, finding := range t.reach.found.Paths {
+		add(path.Clean(finding.Path), finding.Why)
+	}
+	for _, pattern := range t.reach.named.Patterns {
+		found.Paths = append(found.Paths, reads.Finding{Path: pattern, Why: "source.watch"})
+	}
+	links, err := t.subset().Links(source.Folder{Path: dir})
+	for _, name := range slices.Sorted(maps.Keys(links)) {
+		add(links[name], "the target of the link "+name)
+	}
+	return found, err
+}

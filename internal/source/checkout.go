@@ -1,0 +1,125 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/tfagent/tfagent/internal/system/stall"
+)
+
+// checkout is the one work tree that all the workspaces of a repository share.
+type checkout struct {
+	git *git
+	dir string
+}
+
+// stamp names the commit that is checked out, and is absent while git works.
+func (c checkout) stamp() string { return filepath.Join(c.dir, ".git", "tfagent-checkout") }
+
+// Use lets any number read at once, and has the checkout alone only to change it.
+func (g *git) Use(ctx context.Context, commit string, read func(Folder) error) error {
+	key := "sparse git " + g.URL // an earlier release would take part of a checkout for all of it
+	if keepsPointers(g.options.Env) {
+		key = "sparse git with LFS pointers " + g.URL
+	}
+	err := sharingEntry(ctx, g.options.CacheDir, key, func(dir string) error {
+		current, _ := os.ReadFile(checkout{g, dir}.stamp())
+		held, err := readCone(dir)
+		if err != nil || string(current) != commit {
+			return errOutsideCone
+		}
+		return read(Folder{Path: dir, cone: held})
+	})
+	if !errors.Is(err, errOutsideCone) {
+		return err
+	}
+	return withEntry(ctx, g.options.CacheDir, key, func(dir string) error {
+		c := checkout{g, dir}
+		held, err := c.moveTo(ctx, commit)
+		if err != nil {
+			return err
+		}
+		held.widen = func() error { return c.update(ctx, commit, held) }
+		return read(Folder{Path: dir, cone: held})
+	})
+}
+
+func (c checkout) moveTo(ctx context.Context, commit string) (*cone, error) {
+	current, stampErr := os.ReadFile(c.stamp())
+	held, err := readCone(c.dir)
+	if stampErr != nil || err != nil { // a git that was killed leaves lock files
+		current, held = nil, &cone{dirs: map[string]bool{}}
+		if err := c.create(ctx, held); err != nil {
+			return nil, err
+		}
+	} else if string(current) == commit {
+		return held, nil
+	}
+	if err := os.RemoveAll(c.stamp()); err != nil {
+		return nil, err
+	}
+	if err := c.git.fetch(ctx, c.dir, commit); err != nil {
+		if ctx.Err() == nil && !stall.Is(err) { // git was not killed, so the repository is sound and worth keeping
+			err = errors.Join(err, os.WriteFile(c.stamp(), current, 0o600))
+		}
+		return nil, err
+	}
+	return held, c.update(ctx, commit, held)
+}
+
+func (c checkout) create(ctx context.Context, empty *cone) error {
+	if err := os.RemoveAll(c.dir); err != nil {
+		return err
+	}
+	if _, err := c.git.run(ctx, filepath.Dir(c.dir), "init", "--quiet", "--template=", c.dir); err != nil {
+		return err
+	}
+	config, err := os.OpenFile(filepath.Join(c.dir, ".git", "config"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = config.WriteString("[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n")
+	return errors.Join(err, config.Close(), empty.write(c.dir))
+}
+
+// update makes the work tree hold a commit's files within a cone.
+func (c checkout) update(ctx context.Context, commit string, within *cone) error {
+	if err := errors.Join(os.RemoveAll(c.stamp()), within.write(c.dir)); err != nil {
+		return err
+	}
+	if err := c.runEach(ctx, []string{"checkout", "--quiet", "--force", "--detach", commit}, []string{"clean", "--quiet", "-ffdx"}); err != nil {
+		return err
+	}
+	_, err := os.Lstat(filepath.Join(c.dir, ".gitmodules"))
+	hasSubmodules := err == nil
+	if !within.covers(".") {
+		// git fetches all submodules and git-lfs all objects, whatever the cone.
+		if withLFS, err := repositoriesWithLFS(c.dir); err != nil {
+			return err
+		} else if hasSubmodules || len(withLFS) > 0 {
+			within.dirs["."] = true
+			return c.update(ctx, commit, within)
+		}
+	}
+	if hasSubmodules {
+		if err := c.runEach(ctx, []string{"submodule", "--quiet", "sync", "--recursive"},
+			[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force", "--checkout", "--depth=1"}); err != nil {
+			return err
+		}
+	}
+	if err := c.git.replacePointers(ctx, c.dir); err != nil {
+		return err
+	}
+	return os.WriteFile(c.stamp(), []byte(commit), 0o600)
+}
+
+func (c checkout) runEach(ctx context.Context, steps ...[]string) error {
+	for _, arguments := range steps {
+		if _, err := c.git.run(ctx, c.dir, arguments...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
