@@ -39,15 +39,19 @@ type object struct {
 	Spec       struct{ Template corev1.PodTemplateSpec }
 }
 
-// render reads the result as kubectl does, whose parser is not the one that wrote it.
-func render(t *testing.T, r Request) (objects []object, result Result) {
+func render(t *testing.T, r Request) ([]object, Result) {
 	t.Helper()
 	result, err := Render(r)
 	testenv.Must(t, err)
+	return objectsIn(t, result), result
+}
+
+// objectsIn reads a result as kubectl does, whose parser is not the one that wrote it.
+func objectsIn(t *testing.T, result Result) (objects []object) {
 	for reader := kubeyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(result.YAML))); ; {
 		document, err := reader.Read()
 		if errors.Is(err, io.EOF) {
-			return objects, result
+			return objects
 		}
 		var next object
 		testenv.Must(t, errors.Join(err, kubeyaml.Unmarshal(document, &next)))
