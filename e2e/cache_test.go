@@ -86,6 +86,7 @@ func TestLockFilesAreCheckedAgainstAWarmCache(t *testing.T) {
 		w, mirror := w.withPackedMirror()
 		w.put(never, things("a"), lockFile(fmt.Sprintf("%s, %q", otherPlatform, mirror.zh)))
 		testenv.Contains(t, w.run(0), "Installed example.com/tests/trial")
+		w.put(never, things("a")+"terraform {}", lockFile(fmt.Sprintf("%s, %q", otherPlatform, mirror.zh))) // which takes an init
 		testenv.Contains(t, w.newPod().run(0), "Using previously-installed example.com/tests/trial")
 
 		w.put(never, things("a"), lockFile(otherPlatform))

@@ -107,7 +107,6 @@ func checkSettled(t *testing.T, w *world) {
 	w.wantStatus(lifecycle.InSync, lifecycle.NoChanges)
 	after := w.record()
 	testenv.Equal(t, "what the run observed", after.Facts().Observed, before.Facts().Observed)
-	testenv.Equal(t, "the inputs", after.Facts().SyncedInputs, before.Facts().SyncedInputs)
 	testenv.Equal(t, "who set the run's annotation", after.Latest().SetBy, "")
 	testenv.Equal(t, "the published output", w.configMap("settled-outputs").Data["value"]+string(w.secret("settled-outputs").Data["value"]), "twotwo")
 

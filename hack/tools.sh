@@ -2,12 +2,13 @@
 # Puts pinned tools into .tools: from PATH where that version is there, else from conda-forge with
 # micromamba (or from Debian, for what conda-forge lacks), else from the makers' releases.
 #
-#   hack/tools.sh GROUP...     groups: demo, dist, registry, test, lint
+#   hack/tools.sh GROUP...     groups: demo, dist, registry, test, bench, lint
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
 readonly PROMETHEUS=2.42.0 HELM=3.19.0 ACTIONLINT=1.7.12
 readonly REGISTRY=2.8.2 ORAS=1.2.3 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18
+readonly AWS_PROVIDER=6.46.0 MOTO=5.1.22
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
 readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0 archive=2.7.1)
 
@@ -155,6 +156,13 @@ group_test() {
   link bin/weed seaweedfs $SEAWEEDFS "$url" "$url.md5" version
   for each in "${OLDER_TERRAFORM[@]}"; do terraform "$each"; done
   for each in "${PROVIDERS[@]}"; do provider "${each%=*}" "${each#*=}"; done
+}
+
+# A real cloud provider, and a mock of its cloud. moto has no release of its own to download.
+group_bench() {
+  provider aws $AWS_PROVIDER
+  [ -x "$tools/bin/moto_server" ] || ln -sf "$(from_package moto $MOTO moto_server)" "$tools/bin/moto_server" ||
+    { echo "tools: cannot get moto $MOTO; install micromamba" >&2; exit 1; }
 }
 
 group_lint() {
