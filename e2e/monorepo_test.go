@@ -233,3 +233,14 @@ func TestDiscoveryTurnsARepositoryIntoAFleet(t *testing.T) {
 	}
 	testenv.Equal(t, "the workspaces", strings.Count(manifests, "kind: ConfigMap"), len(names))
 }
+
+func TestAnArchiveOfTheRootModuleIsTheSameWhetherOrNotInitHasRun(t *testing.T) {
+	w := newWorld(t)
+	w.put(automatic, hcl(`data "archive_file" "a" { type = "zip"; source_dir = path.module; output_path = "../a.zip"; excludes = [".terraform", "*.tfstate*", ".terraform.tfstate.*"] }; `+
+		data("a", "input = data.archive_file.a.output_md5")))
+	w.run(0)
+	for _, pod := range []*world{w.newPod(), w.with("TFAGENT_CACHE_DIR=" + t.TempDir())} {
+		pod.run(0)
+		w.wantStatus(lifecycle.InSync, lifecycle.NoChanges)
+	}
+}

@@ -105,7 +105,7 @@ func (c checker) source(s Source) {
 }
 
 func (c checker) watch(field, pattern string) {
-	const mostAlternatives = 4
+	const mostAlternatives, longest = 4, 255
 	switch {
 	case strings.HasPrefix(pattern, "!"):
 		c.Problem(field, "%q would leave paths out, and watch only adds to those that tfagent finds: remove it", pattern)
@@ -113,6 +113,8 @@ func (c checker) watch(field, pattern string) {
 		c.Problem(field, "%q is not within the source: give a path from the source's top, not from the root module, with forward slashes and none in front", pattern)
 	case !doublestar.ValidatePattern(pattern):
 		c.Problem(field, "%q has a bracket that is not closed: write one like config/**/*.yaml", pattern)
+	case len(pattern) > longest:
+		c.Problem(field, "is longer than %d bytes: split it", longest)
 	case strings.Count(pattern, "{") > mostAlternatives || strings.Count(pattern, "**") > mostAlternatives:
 		c.Problem(field, "%q has more than %d of ** or of {: split it", pattern, mostAlternatives)
 	}

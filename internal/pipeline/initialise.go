@@ -107,7 +107,9 @@ func (p Prepared) withProviders(ctx context.Context, initialise func(context.Con
 			return pins.RuledOut(message) >= 0 || p.lacksState && changesLockFile(message)
 		}}
 		err := p.installed.Install(ctx, func() error { return initialise(ctx, options) })
-		if err == nil {
+		if err == nil && p.lockFile == nil { // so that it is the same whether or not the engine has had to write it
+			return p.placeLockFile(p.Pins().LockFile())
+		} else if err == nil {
 			return nil
 		}
 		out := pins.RuledOut(err.Error())

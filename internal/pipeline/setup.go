@@ -143,7 +143,7 @@ func (p *Pipeline) setUpEntry(key string) string {
 func (p *Pipeline) loadSetUp(ctx context.Context, key string) setUp {
 	found := setUp{key: key}
 	data, err := os.ReadFile(filepath.Join(p.setUpEntry(key), setUpFile))
-	if err != nil || json.Unmarshal(data, &found.files) != nil || len(found.files.Written) == 0 {
+	if err != nil || json.Unmarshal(data, &found.files) != nil || len(found.files.Modes) == 0 {
 		return setUp{}
 	}
 	if hold, err := cache.Hold(ctx, p.setUpEntry(key)); err == nil { // which marks it as used

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tfagent/tfagent/internal/system/stall"
 )
@@ -50,7 +51,7 @@ func (c checkout) moveTo(ctx context.Context, commit string) (*cone, error) {
 	current, stampErr := os.ReadFile(c.stamp())
 	held, err := readCone(c.dir)
 	if stampErr != nil || err != nil { // a git that was killed leaves lock files
-		current, held = nil, &cone{dirs: map[string]bool{}}
+		current, held = nil, &cone{dirs: map[string]bool{}, checkout: c.dir}
 		if err := c.create(ctx, held); err != nil {
 			return nil, err
 		}
@@ -66,7 +67,18 @@ func (c checkout) moveTo(ctx context.Context, commit string) (*cone, error) {
 		}
 		return nil, err
 	}
+	if len(current) > 0 && c.attributesDiffer(ctx, string(current), commit) { // without an index, git writes every file anew
+		if err := os.RemoveAll(filepath.Join(c.dir, ".git", "index")); err != nil {
+			return nil, err
+		}
+	}
 	return held, c.update(ctx, commit, held)
+}
+
+// attributesDiffer reports commits under which the same content may be checked out otherwise, as with other line endings.
+func (c checkout) attributesDiffer(ctx context.Context, from, to string) bool {
+	changed, err := c.git.run(ctx, c.dir, "diff-tree", "-r", "--name-only", "-z", from, to)
+	return err != nil || strings.Contains(changed, ".gitattributes\x00")
 }
 
 func (c checkout) create(ctx context.Context, empty *cone) error {
@@ -81,12 +93,12 @@ func (c checkout) create(ctx context.Context, empty *cone) error {
 		return err
 	}
 	_, err = config.WriteString("[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = true\n")
-	return errors.Join(err, config.Close(), empty.write(c.dir))
+	return errors.Join(err, config.Close(), empty.write())
 }
 
 // update makes the work tree hold a commit's files within a cone.
 func (c checkout) update(ctx context.Context, commit string, within *cone) error {
-	if err := errors.Join(os.RemoveAll(c.stamp()), within.write(c.dir)); err != nil {
+	if err := errors.Join(os.RemoveAll(c.stamp()), within.write()); err != nil {
 		return err
 	}
 	if err := c.runEach(ctx, []string{"checkout", "--quiet", "--force", "--detach", commit}, []string{"clean", "--quiet", "-ffdx"}); err != nil {

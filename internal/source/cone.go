@@ -14,7 +14,10 @@ import (
 // It grows as workspaces ask for more, so the rest of a large repository is on disk only as git's objects.
 type cone struct {
 	// dirs has "." if all is checked out.
-	dirs map[string]bool
+	dirs     map[string]bool
+	checkout string
+	// widened counts the times that it has grown.
+	widened int
 	// widen checks out what has been added. It is nil while others may be reading.
 	widen func() error
 }
@@ -24,7 +27,7 @@ var errOutsideCone = errors.New("a path is not checked out")
 func conePath(checkout string) string { return filepath.Join(checkout, ".git", "tfagent-cone") }
 
 func readCone(checkout string) (*cone, error) {
-	c := &cone{dirs: map[string]bool{}}
+	c := &cone{dirs: map[string]bool{}, checkout: checkout}
 	text, err := os.ReadFile(conePath(checkout))
 	for dir := range strings.Lines(string(text)) {
 		c.dirs[strings.TrimSuffix(dir, "\n")] = true
@@ -52,19 +55,28 @@ func (c *cone) need(names []string) error {
 		if !filepath.IsLocal(name) || c.covers(name) {
 			continue
 		}
+		if info, err := os.Lstat(filepath.Join(c.checkout, name)); err == nil && !info.IsDir() {
+			continue
+		}
 		if c.widen == nil {
 			return errOutsideCone
+		}
+		// Each time takes a checkout, so whoever keeps asking gets ever more at once.
+		const timesPerLevel = 6
+		for range c.widened / timesPerLevel {
+			name = path.Dir(name)
 		}
 		c.dirs[name], grown = true, true
 	}
 	if !grown {
 		return nil
 	}
+	c.widened++
 	return c.widen()
 }
 
 // write stores the cone, and git's patterns for it.
-func (c *cone) write(checkout string) error {
+func (c *cone) write() error {
 	var listed strings.Builder
 	patterns, above := "/*\n", map[string]bool{}
 	dirs := slices.DeleteFunc(slices.Sorted(maps.Keys(c.dirs)), func(dir string) bool { return dir != "." && c.covers(path.Dir(dir)) })
@@ -84,7 +96,7 @@ func (c *cone) write(checkout string) error {
 		}
 		patterns += strings.Join(lines, "")
 	}
-	info := filepath.Join(checkout, ".git", "info")
+	info := filepath.Join(c.checkout, ".git", "info")
 	return errors.Join(os.MkdirAll(info, 0o755), os.WriteFile(filepath.Join(info, "sparse-checkout"), []byte(patterns), 0o600),
-		os.WriteFile(conePath(checkout), []byte(listed.String()), 0o600))
+		os.WriteFile(conePath(c.checkout), []byte(listed.String()), 0o600))
 }

@@ -59,17 +59,17 @@ func IsDocument(name string) bool {
 	return strings.EqualFold(path.Ext(name), ".md") || path.Base(name) == ".github"
 }
 
-// InModule reports a path in a folder that counts as a part of a module there, whatever it leads to.
+// InModule reports a file that counts as a part of a module.
 func InModule(top, module, name string) bool {
 	rest, within := strings.CutPrefix(name, strings.TrimPrefix(module+"/", "./"))
+	within = within && filepath.IsLocal(rest) && rest == path.Clean(rest)
 	for ; within && rest != "."; rest = path.Dir(rest) {
 		info, err := os.Lstat(filepath.Join(top, module, rest))
-		isFolder := err == nil && info.IsDir()
-		if path.Base(rest) == ".." || IsDocument(rest) || isFolder && (path.Join(module, rest) == name || hasConfiguration(filepath.Join(top, module, rest))) {
+		if err != nil || IsDocument(rest) || info.IsDir() && (path.Join(module, rest) == name || hasConfiguration(filepath.Join(top, module, rest))) {
 			return false
 		}
 	}
-	return within && !strings.Contains(name, "..") && name != module
+	return within && name != module
 }
 
 // picker visits parts of a folder, and each file once.

@@ -26,7 +26,7 @@ func withLinks(t *testing.T, dir string, files testenv.Files) string {
 }
 
 var monorepo = testenv.Files{
-	"README.md": "", "app/main.tf": "", "app/README.md": "", "app/.github/ci.yml": "", "app/files/a": "", "app/inner/main.tf": "", "app/shared.tf": "->../lib/shared.tf",
+	"README.md": "", "app/main.tf": "", "app/README.md": "", "app/.github/ci.yml": "", "app/files/a": "\n", "app/inner/main.tf": "", "app/shared.tf": "->../lib/shared.tf",
 	"app/loop": "->loop", "lib/shared.tf": "", "lib/other.tf": "", "live": "->envs/blue", "envs/blue/a": "", "envs/green/a": "", "envs/a": "",
 	"config/a.yaml": "", "config/deep/b.yaml": "", "config/c.txt": "", "odd [1]/a*/b": "", "trailing /a": "", "!bang/#a": "",
 }
@@ -76,9 +76,14 @@ func TestASparseCheckoutGivesWhatAWholeOneWould(t *testing.T) {
 		if round%6 == 0 {
 			p = newPod(t)
 		}
-		commit := repository.Commit(testenv.Files{edits[random.IntN(len(edits))]: fmt.Sprint(round)})
-		subset := Subset{Paths: []string{names[round%len(names)], names[random.IntN(len(names))]}}
-		want, err := subset.Digest(Folder{Path: repository.Dir})
+		commit := repository.Commit(testenv.Files{edits[random.IntN(len(edits))]: fmt.Sprintln(round)})
+		if round%6 == 4 { // whole is a fresh clone, in which the attributes hold for every file
+			commit = repository.Commit(testenv.Files{".gitattributes": []string{"* text eol=crlf", ""}[round/6%2]})
+		}
+		whole := filepath.Join(t.TempDir(), "clone")
+		repository.Git("clone", "--quiet", ".", whole)
+		subset := Subset{Paths: []string{"app/files", names[round%len(names)], names[random.IntN(len(names))]}}
+		want, err := subset.Digest(Folder{Path: whole})
 		testenv.Must(t, err)
 		remote, err := p.open(fmt.Sprintf("git: {url: %q}", repository.Dir), nil)
 		testenv.Must(t, err)
@@ -121,4 +126,13 @@ func TestOnlyWhatIsAskedForIsCheckedOutAndLaidOut(t *testing.T) {
 	unasked, _ := filepath.Glob(filepath.Join(Dir(p.cache), "*", "config"))
 	asked, _ := filepath.Glob(filepath.Join(Dir(p.cache), "*", "envs"))
 	testenv.Equal(t, "the folders that are checked out", fmt.Sprint(len(asked), len(unasked)), "1 0")
+}
+
+func TestOnlyAFileThatIsThereCanBeKnownToCountWithItsModule(t *testing.T) {
+	top := withLinks(t, t.TempDir(), monorepo)
+	for name, want := range map[string]bool{
+		"app/files/a": true, "app/files": false, "app/docs": false, "app/README.md": false, "app/inner/main.tf": false, "app": false, "lib/other.tf": false, "app/../envs/a": false,
+	} {
+		testenv.Equal(t, "that it counts for "+name, InModule(top, "app", name), want)
+	}
 }

@@ -26,6 +26,8 @@ type InitFiles struct {
 	// Written are contents, and Links the targets of the providers. Their names start at the root module.
 	Written map[string][]byte `json:"written"`
 	Links   map[string]string `json:"links,omitempty"`
+	// Modes are those of Written, since an archive of the root module records them.
+	Modes map[string]fs.FileMode `json:"modes"`
 	// Rooted is set if a provider lies in the tree, and so goes with it.
 	Rooted bool `json:"-"`
 }
@@ -44,11 +46,12 @@ func (d *Dir) writtenIn(root string) (names []string, err error) {
 
 // ReadInit returns what init has just written.
 func (d *Dir) ReadInit(root string) (InitFiles, error) {
-	dir, files := filepath.Join(d.Tree(), root), InitFiles{Written: map[string][]byte{}, Links: map[string]string{}}
+	dir, files := filepath.Join(d.Tree(), root), InitFiles{Written: map[string][]byte{}, Links: map[string]string{}, Modes: map[string]fs.FileMode{}}
 	names, err := d.writtenIn(root)
 	for _, name := range append(names, backendRecord, manifest, dataDir+"/environment", dataDir+"/plugin_path") {
-		if data, readErr := os.ReadFile(filepath.Join(dir, name)); !errors.Is(readErr, fs.ErrNotExist) {
-			files.Written[name], err = data, errors.Join(err, readErr)
+		if info, missing := os.Stat(filepath.Join(dir, name)); missing == nil && err == nil {
+			files.Modes[name] = info.Mode().Perm()
+			files.Written[name], err = os.ReadFile(filepath.Join(dir, name))
 		}
 	}
 	packages, _ := fs.Glob(os.DirFS(dir), dataDir+"/providers/*/*/*/*/*") // the pattern is sound
@@ -86,7 +89,7 @@ func (d *Dir) PlaceInitData(root string, files InitFiles) error {
 
 // PlaceBackendRecord writes the one that Tidy removes.
 func (d *Dir) PlaceBackendRecord(root string, files InitFiles) error {
-	return d.placeInit(root, InitFiles{Written: files.Written}, func(name string) bool { return name == backendRecord })
+	return d.placeInit(root, InitFiles{Written: files.Written, Modes: files.Modes}, func(name string) bool { return name == backendRecord })
 }
 
 func (d *Dir) placeInit(root string, files InitFiles, wanted func(name string) bool) error {
@@ -102,7 +105,7 @@ func (d *Dir) placeInit(root string, files InitFiles, wanted func(name string) b
 		}
 		for name, data := range files.Written {
 			if wanted(name) {
-				err = errors.Join(err, source.PlaceFile(tree, path.Join(root, name), 0o600, func(to io.Writer) error {
+				err = errors.Join(err, source.PlaceFile(tree, path.Join(root, name), files.Modes[name], func(to io.Writer) error {
 					_, err := to.Write(data)
 					return err
 				}))

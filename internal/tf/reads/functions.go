@@ -69,7 +69,9 @@ func (s *scope) call(e *hclsyntax.FunctionCallExpr) value {
 	if change := a.onText(name); change != nil {
 		var changed []value
 		for _, text := range first.texts {
-			changed = append(changed, change(text))
+			if a.spend(len(text) / bytesPerStep) {
+				changed = append(changed, change(text))
+			}
 		}
 		return a.union(changed...)
 	}
@@ -129,7 +131,6 @@ func (a *analysis) onText(name string) func(string) value {
 			return textValue(change(text))
 		}
 	}
-	bare := func(text string) string { return strings.ReplaceAll(text, anchor, "") }
 	switch name {
 	case "lower":
 		return func(text string) value { return textValue(strings.ToLower(text)) }
@@ -193,18 +194,28 @@ func (a *analysis) contents(paths value, at site) value {
 			texts = append(texts, unknown)
 			continue
 		}
-		file := filepath.Join(a.Tree, name)
-		info, err := os.Stat(file)
-		if err != nil || !info.Mode().IsRegular() {
-			continue // the engine fails, or does not take this path
+		if _, known := a.texts[name]; !known {
+			a.texts[name] = a.textsOf(filepath.Join(a.Tree, name))
 		}
-		if info.Size() > maxContent || !a.spend(int(info.Size())/1024) {
-			texts = append(texts, suspect)
-		} else if data, err := os.ReadFile(file); err == nil && utf8.Valid(data) {
-			texts = append(texts, literal(string(data)).texts...)
-		}
+		texts = append(texts, a.texts[name]...)
 	}
 	return textValue(a.distinct(texts)...)
+}
+
+// textsOf returns none for a file that the engine could not read either.
+func (a *analysis) textsOf(file string) []string {
+	info, err := os.Stat(file)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	if info.Size() > maxContent || !a.spend(int(info.Size())/bytesPerStep) {
+		return []string{suspect}
+	}
+	data, err := os.ReadFile(file)
+	if err != nil || !utf8.Valid(data) {
+		return nil
+	}
+	return literal(string(data)).texts
 }
 
 // render evaluates templates, which may read files themselves.
@@ -226,7 +237,7 @@ func (a *analysis) fileset(dirs, patterns value, at site) value {
 	var names []string
 	for _, pattern := range patterns.texts {
 		// What is not known of a pattern may hold alternatives, and those may climb.
-		base, rest := doublestar.SplitPattern(strings.ReplaceAll(pattern, anchor, ""))
+		base, rest := doublestar.SplitPattern(bare(pattern))
 		if !isLiteral(pattern) || strings.Contains(rest, "..") || strings.Contains(pattern, `\`) {
 			a.unbounded(at, "has a computed pattern")
 			return textValue(unknown)
@@ -256,7 +267,11 @@ func (m meteredFS) ReadDir(name string) ([]fs.DirEntry, error) {
 func (a *analysis) matches(dir, base, pattern string) (names []string) {
 	prefix := strings.TrimPrefix(path.Clean(base)+"/", "./")
 	searched, inSource := a.fromTop(dir + "/" + base)
-	if !inSource || !isLiteral(searched) {
+	if strings.ContainsAny(dir, globbing) { // its names then start with ..
+		return []string{suspect}
+	}
+	const mostAlternatives = 4 // they multiply
+	if !inSource || !isLiteral(searched) || strings.Count(pattern, "{") > mostAlternatives || len(pattern) > maxName {
 		return []string{prefix + plain}
 	}
 	err := doublestar.GlobWalk(meteredFS{os.DirFS(filepath.Join(a.Tree, searched)), a}, pattern, func(name string, _ fs.DirEntry) error {

@@ -70,6 +70,10 @@ func (in *instance) variable(name string) value {
 	a, block := in.analysis, "variable."+name
 	return in.remembered(block, func() value {
 		all := []value{in.argument(block, "default"), a.given(a.Variables[name])}
+		if len(in.module.argument(block, "sensitive"))+len(in.module.argument(block, "ephemeral")) > 0 {
+			all[0] = a.concealed(all[0])
+		}
+		converts := false
 		if in.caller != nil {
 			all[1] = in.caller.argument("module."+in.call, name)
 		}
@@ -79,8 +83,14 @@ func (in *instance) variable(name string) value {
 				if call, isCall := node.(*hclsyntax.FunctionCallExpr); isCall && call.Name == "optional" && len(call.Args) == 2 {
 					all = append(all, a.flat((&scope{instance: in}).value(call.Args[1])))
 				}
+				if keyword, isKeyword := node.(*hclsyntax.ScopeTraversalExpr); isKeyword {
+					converts = converts || slices.Contains([]string{"number", "bool"}, keyword.Traversal.RootName())
+				}
 				return nil
 			})
+		}
+		if converts {
+			return a.converted(a.union(all...))
 		}
 		return a.union(all...)
 	})
@@ -94,11 +104,11 @@ func (in *instance) attribute(resource, name string) value {
 	if len(in.module.argument(resource, name)) == 0 {
 		return textValue(unknown)
 	}
-	v := in.argument(resource, name)
-	if len(v.texts)+len(v.entries) == 0 { // null leaves it to the provider
-		return textValue(unknown)
+	a, v := in.analysis, in.argument(resource, name)
+	if len(v.texts)+len(v.entries) == 0 || in.module.ignoresChanges(resource, name) { // null leaves it to the provider
+		return a.union(v, textValue(unknown))
 	}
-	return v
+	return a.converted(v)
 }
 
 // output is one of a called module, or all of them if name is empty.

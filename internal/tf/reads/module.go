@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,6 +74,24 @@ func (m *module) argument(block, name string) (found []hclsyntax.Expression) {
 		}
 	}
 	return found
+}
+
+// ignoresChanges reports an argument that may keep an earlier value, which only the state has.
+func (m *module) ignoresChanges(resource, argument string) (ignores bool) {
+	for _, block := range m.named[resource] {
+		for _, inner := range block.Body.Blocks {
+			ignored := inner.Body.Attributes["ignore_changes"]
+			if inner.Type != "lifecycle" || ignored == nil {
+				continue
+			}
+			list, isList := ignored.Expr.(*hclsyntax.TupleConsExpr)
+			ignores = ignores || !isList || slices.ContainsFunc(list.Exprs, func(each hclsyntax.Expression) bool {
+				named := each.Variables()
+				return len(named) != 1 || named[0].RootName() == argument
+			})
+		}
+	}
+	return ignores
 }
 
 // labelCounts are those of the blocks that have labels, at any depth.
@@ -167,8 +186,13 @@ func (a *analysis) template(source string, place hcl.Range) hclsyntax.Expression
 // examineTests looks for tests that call modules. init installs those too, and fails without them.
 func (a *analysis) examineTests() {
 	for _, name := range tfconfig.TestFiles(filepath.Join(a.Tree, a.Root)) {
-		if text, _ := os.ReadFile(filepath.Join(a.Tree, a.Root, name)); strings.Contains(string(text), "source") {
-			a.needsAll(site{what: "the test " + path.Join(a.Root, name)}, "may call modules")
+		text, _ := os.ReadFile(filepath.Join(a.Tree, a.Root, name)) // init reports one that it cannot read
+		for _, call := range localSource.FindAllSubmatch(text, -1) {
+			at := site{what: "the test " + path.Join(a.Root, name)}
+			a.needsAll(at, "calls a module")
+			a.pass(literal(string(call[1])), asPath, at)
 		}
 	}
 }
+
+var localSource = regexp.MustCompile(`source"?\s*[=:]\s*"(\.[^"]*)"`)

@@ -13,8 +13,11 @@ import (
 	"github.com/tfagent/tfagent/internal/source"
 )
 
-// maxPathLength is that of Linux.
-const maxPathLength = 4096
+// These are the limits of Linux.
+const maxPathLength, maxName = 4096, 255
+
+// globbing are the characters that make a path a pattern.
+const globbing = "*?[{"
 
 // word is a part of a command, a list or a document that could be a path.
 var word = regexp.MustCompile("[^\\s\"'`=:,;|&<>()\\[\\]{}]+")
@@ -37,10 +40,10 @@ func (a *analysis) pass(v value, use role, at site) {
 			a.read(text, at)
 			return
 		}
-		words := word.FindAllString(text, -1)
+		words := word.FindAllString(strings.ReplaceAll(text, "file://", " "), -1)
 		a.spend(len(words) / 8)
 		// A path may have spaces in it.
-		if len(words) > 1 && len(text) < 256 && !strings.ContainsAny(text, "\n\"'=") && (isPath(words[0]) && use == toProvider || isLiteral(text) && a.exists(text)) {
+		if len(words) > 1 && len(text) <= maxName && !strings.ContainsAny(text, "\n\"'=") && (isPath(words[0]) && use == toProvider || isLiteral(text) && a.exists(text)) {
 			a.read(text, at)
 		}
 		for _, each := range words {
@@ -62,7 +65,7 @@ func (a *analysis) exists(text string) bool {
 
 // mayBeLeftOut reports a path within the root module that may not count unless it is named.
 func (a *analysis) mayBeLeftOut(text string) bool {
-	return len(text) < 256 && !path.IsAbs(text) && (source.IsDocument(text) || a.exists(text))
+	return len(text) <= maxName && !path.IsAbs(text) && (source.IsDocument(text) || a.exists(text))
 }
 
 // read notes a path as the engine would be given it. One with wildcards stands for the folder that it cannot leave.
@@ -71,7 +74,7 @@ func (a *analysis) read(text string, at site) {
 		return
 	}
 	name, inSource := a.fromTop(text)
-	first := strings.IndexAny(name, wildcards+"*?")
+	first := strings.IndexAny(name, wildcards+globbing)
 	if first < 0 {
 		if inSource {
 			a.add(name, at)
@@ -80,7 +83,7 @@ func (a *analysis) read(text string, at site) {
 	}
 	dir := name[:strings.LastIndex(name[:first], "/")+1]
 	rest := name[len(dir):]
-	if strings.ContainsAny(rest, unknown+suspect) || dotsSegment.MatchString(rest) {
+	if strings.ContainsAny(rest, unknown+suspect) || dotsSegment.MatchString(rest) || strings.Contains(rest, "{") && strings.Contains(rest, "..") {
 		a.unbounded(at, "has a computed path")
 	} else if dir = strings.TrimSuffix(dir, "/"); inSource && filepath.IsLocal(path.Join(".", dir)) {
 		a.add(path.Join(".", dir), at)
@@ -89,7 +92,7 @@ func (a *analysis) read(text string, at site) {
 
 // fromTop turns a path that starts at the root module into one that starts at the top of the source.
 func (a *analysis) fromTop(text string) (name string, inSource bool) {
-	text = strings.ReplaceAll(text, anchor, "")
+	text = bare(text)
 	base := a.Root
 	if rest, found := strings.CutPrefix(text, top); found {
 		base, text = ".", strings.TrimLeft(rest, "/")

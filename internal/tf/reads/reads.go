@@ -60,8 +60,10 @@ type Findings struct {
 
 const (
 	maxSteps = 1_000_000
-	maxDepth = 2_000
-	maxPaths = 1_000
+	// bytesPerStep keeps all the texts that are made under 32 MB.
+	bytesPerStep = 32
+	maxDepth     = 2_000
+	maxPaths     = 1_000
 )
 
 type analysis struct {
@@ -72,6 +74,8 @@ type analysis struct {
 	modules map[string]*module
 	// passed are the texts that have been searched for paths.
 	passed map[passed]bool
+	// texts are those of the files that have been read.
+	texts map[string][]string
 	// steps and depth bound the work. Past them every value is unknown.
 	steps, depth int
 	err          error
@@ -79,7 +83,7 @@ type analysis struct {
 
 // Find examines a root module and all that it calls. Its only errors are those of Need.
 func Find(options Options) (Findings, error) {
-	a := &analysis{Options: options, paths: map[string]string{}, modules: map[string]*module{}, passed: map[passed]bool{}}
+	a := &analysis{Options: options, paths: map[string]string{}, modules: map[string]*module{}, passed: map[passed]bool{}, texts: map[string][]string{}}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
 		a.pass(a.given(a.Env[name]), toProvider, site{what: "the environment variable " + name})
 	}

@@ -49,6 +49,8 @@ var unmarked = strings.NewReplacer(plain, unknown, anchor, unknown, "\x04", unkn
 
 func literal(text string) value { return textValue(unmarked.Replace(text)) }
 
+func bare(text string) string { return strings.ReplaceAll(text, anchor, "") }
+
 func isLiteral(text string) bool { return !strings.ContainsAny(text, wildcards) }
 
 var (
@@ -134,10 +136,13 @@ func (a *analysis) flat(values ...value) value {
 func (a *analysis) index(v value, keys ...string) value {
 	found := []value{textValue(v.texts...)}
 	vague := func(key string) bool { return !isLiteral(key) }
-	anyKey := slices.ContainsFunc(keys, vague)
-	a.spend(len(v.entries) / 16)
+	anyKey, wanted := slices.ContainsFunc(keys, vague), map[string]bool{}
+	for _, key := range keys {
+		wanted[bare(key)] = true
+	}
+	a.spend((len(keys) + len(v.entries)) / 16)
 	for _, e := range v.entries {
-		if anyKey || e.keys == nil || slices.ContainsFunc(e.keys, func(key string) bool { return vague(key) || slices.Contains(keys, key) }) {
+		if anyKey || e.keys == nil || slices.ContainsFunc(e.keys, func(key string) bool { return vague(key) || wanted[bare(key)] }) {
 			found = append(found, e.value)
 		}
 	}
@@ -165,40 +170,76 @@ func (a *analysis) keys(v value) value {
 
 // concat returns every text that some parts could make in a row.
 func (a *analysis) concat(parts ...value) value {
-	made := []string{""}
+	const mostBytes = 256 << 10
+	made := [][]byte{nil}
 	for _, part := range parts {
 		endings := part.texts
-		if len(endings) == 0 || len(made)*len(endings) > maxTexts {
+		if count := len(made) * len(endings); count == 0 || len(endings) > 1 && (count > maxTexts || count*len(made[0]) > mostBytes) {
 			endings = []string{anyOf(endings)}
 		}
-		longer := make([]string, 0, len(made)*len(endings))
+		longer := make([][]byte, 0, len(made)*len(endings))
 		for _, start := range made {
 			for _, ending := range endings {
-				if !a.spend(1 + (len(start)+len(ending))/1024) {
+				if len(endings) > 1 {
+					start = slices.Clip(start)
+					a.spend(len(start) / bytesPerStep)
+				}
+				if !a.spend(1 + len(ending)/bytesPerStep) {
 					return textValue(unknown)
 				}
-				longer = append(longer, start+ending)
+				longer = append(longer, append(start, ending...))
 			}
 		}
 		made = longer
 	}
-	return textValue(a.distinct(made)...)
+	texts := make([]string, len(made))
+	for i, text := range made {
+		texts[i] = string(text)
+	}
+	return textValue(a.distinct(texts)...)
 }
 
-// given returns values from outside. All that it keeps of a secret one is whether that can climb.
+// spelt matches a text that a type or YAML may turn into a number or a truth value, which is then spelt otherwise.
+var spelt = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|[-+.]?\d[\da-fox_.:+-]*)$`)
+
+// converted allows for that.
+func (a *analysis) converted(v value) (made value) {
+	a.depth++
+	defer func() { a.depth-- }()
+	respelt := func(texts []string) []string {
+		if slices.ContainsFunc(texts, spelt.MatchString) {
+			return append(slices.Clip(texts), plain)
+		}
+		return texts
+	}
+	for _, e := range v.entries {
+		if a.spend(1) {
+			made.entries = append(made.entries, entry{respelt(e.keys), a.converted(e.value)})
+		}
+	}
+	made.texts = respelt(v.texts)
+	return made
+}
+
+// concealed keeps of a secret only whether it can climb.
+func (a *analysis) concealed(v value) value { return textValue(anyOf(a.flat(v).texts)) }
+
+// given returns values from outside.
 func (a *analysis) given(values []Given) value {
 	var all []value
 	for _, each := range values {
 		v := a.decoded(string(each.JSON), json.Unmarshal)
 		if each.Secret {
-			v = textValue(anyOf(a.flat(v).texts))
+			v = a.concealed(v)
 		}
 		all = append(all, v)
 	}
 	return a.union(all...)
 }
 
-func (a *analysis) decodedYAML(text string) value { return a.decoded(text, yaml.Unmarshal) }
+func (a *analysis) decodedYAML(text string) value {
+	return a.converted(a.decoded(text, yaml.Unmarshal))
+}
 
 func (a *analysis) decoded(text string, unmarshal func([]byte, any) error) value {
 	var data any
@@ -223,7 +264,9 @@ func fromData(data any) (v value) {
 			v.entries = append(v.entries, entry{fromData(key).texts, fromData(data[key])})
 		}
 	case map[any]any: // YAML whose keys are not all strings
-		return textValue(suspect)
+		for key, element := range data {
+			v.entries = append(v.entries, entry{append(fromData(key).texts, plain), fromData(element)})
+		}
 	default:
 		return textValue(plain)
 	}
