@@ -216,7 +216,7 @@ func TestInputsExplainsEachPathAndShowsNoSecret(t *testing.T) {
 	var inputs []agent.Input
 	testenv.Must(t, json.Unmarshal([]byte(w.tfagent(0, "inputs", w.name, "-o", "json").output()), &inputs))
 	testenv.Equal(t, "the inputs", fmt.Sprint(inputs), "[{envs/prod the root module} {modules/m a local module} {vars/prod.tfvars variableFiles} "+
-		"{keys file in envs/prod/main.tf line 6} {shared/a.txt file in envs/prod/main.tf line 6} {config/** source.watch} {common.tf the target of the link envs/prod/common.tf}]")
+		"{keys file in envs/prod/main.tf line 6} {shared/a.txt file in envs/prod/main.tf line 6} {config/** source.watch, and nothing matches it yet} {common.tf the target of the link envs/prod/common.tf}]")
 	repository.Commit(files{"modules/m/main.tf": `data "external" "a" {}`})
 	testenv.Contains(t, words(w.tfagent(0, "inputs", w.name).output()), "** the whole source counts: data external in modules/m/main.tf line 1 runs a program")
 }

@@ -32,15 +32,17 @@ A workspace.yaml beside a root module gives its other settings.`,
 	flags.StringVar(&request.Schedule, "schedule", "", "a cron expression (default: workspace.yaml's, else every 15 minutes for a CronJob)")
 	flags.StringVar(&request.Image, "image", "", "tfagent's image (default: tfagent:dev)")
 	flags.StringVar(&request.ApplyPolicy, "apply-policy", "", "Manual, Automatic or Never (default: workspace.yaml's, else Manual)")
-	var repository workspace.GitSource
+	var discovery scaffold.Discovery
+	repository := &discovery.Repository
 	discover := flags.Bool("discover", false, "make a workspace of each root module at and below --dir")
 	flags.StringVar(&repository.URL, "git-url", "", "with --discover: the repository's URL, as the server reaches it")
 	flags.StringVar(&repository.Ref, "git-ref", "", "with --discover: a branch, a tag or a commit (default: the repository's default branch)")
 	flags.StringVar(&repository.SecretName, "git-secret", "", "with --discover: the Secret with the repository's credential")
+	flags.StringArrayVar(&discovery.Exclude, "exclude", nil, "with --discover: a pattern of folders to leave out, from the top of the repository")
 	command.Args = func(command *cobra.Command, arguments []string) error {
 		switch {
-		case !*discover && repository != (workspace.GitSource{}):
-			return errors.New("--git-url, --git-ref and --git-secret go with --discover: for one workspace, set source in workspace.yaml")
+		case !*discover && (*repository != workspace.GitSource{} || len(discovery.Exclude) > 0):
+			return errors.New("--git-url, --git-ref, --git-secret and --exclude go with --discover: for one workspace, set source in workspace.yaml")
 		case !*discover && len(arguments) == 0:
 			return errors.New("NAME is missing")
 		case *discover && len(arguments) > 0:
@@ -56,7 +58,7 @@ A workspace.yaml beside a root module gives its other settings.`,
 		request.Namespace = o.agent.Namespace
 		var result scaffold.Result
 		if *discover {
-			result, err = scaffold.Discover(request, repository)
+			result, err = scaffold.Discover(request, discovery)
 		} else {
 			request.Name, request.Mode = arguments[0], scaffold.Mode(mode.String())
 			request.Output, _ = os.Stdout.Stat() // without it, no file is left out

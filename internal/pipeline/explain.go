@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/tf/reads"
@@ -27,7 +28,9 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 		found.Whole = cmp.Or(found.Whole, "it has no remote source, so any edit of its files starts a run")
 	}
 	add := func(name, why string) {
-		listed := slices.ContainsFunc(found.Paths, func(other reads.Finding) bool { return other.Path == name })
+		listed := slices.ContainsFunc(found.Paths, func(other reads.Finding) bool {
+			return other.Path == name || strings.HasPrefix(name, other.Path+"/") && slices.Contains(t.reach.named.Paths, other.Path)
+		})
 		if !listed && !slices.ContainsFunc(t.module.ModuleDirs, func(module string) bool { return source.InModule(dir, module, name) }) {
 			found.Paths = append(found.Paths, reads.Finding{Path: name, Why: why})
 		}
@@ -44,10 +47,17 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 		}
 	}
 	for _, finding := range t.reach.found.Paths {
+		if at := slices.IndexFunc(found.Paths, func(other reads.Finding) bool { return other.Path == finding.Path }); at >= 0 && slices.Contains(t.own.Modules, finding.Path) {
+			found.Paths[at].Why += ", and all that is in it for " + finding.Why
+		}
 		add(path.Clean(finding.Path), finding.Why)
 	}
 	for _, pattern := range t.reach.named.Patterns {
-		found.Paths = append(found.Paths, reads.Finding{Path: pattern, Why: "source.watch"})
+		why := "source.watch"
+		if (source.Subset{Patterns: []string{pattern}}).Empty(source.Folder{Path: dir}) {
+			why += ", and nothing matches it yet"
+		}
+		found.Paths = append(found.Paths, reads.Finding{Path: pattern, Why: why})
 	}
 	links, err := t.subset().Links(source.Folder{Path: dir})
 	for _, name := range slices.Sorted(maps.Keys(links)) {

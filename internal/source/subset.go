@@ -42,6 +42,11 @@ func (s Subset) Digest(of Folder) (string, error) {
 	return sum.String(), err
 }
 
+// Empty reports a subset that has no file.
+func (s Subset) Empty(in Folder) bool {
+	return newPicker(in, func(File) error { return fs.ErrExist }).subset(s) == nil
+}
+
 // Links returns the targets of the links in a subset, by name.
 func (s Subset) Links(in Folder) (map[string]string, error) {
 	links := map[string]string{}

@@ -4,19 +4,56 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tfagent/tfagent/internal/engine/cliargs"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/workspace"
 )
 
+// Discovery says which repository to make a fleet of.
+type Discovery struct {
+	Repository workspace.GitSource
+	// Exclude are patterns of folders to leave out, with those below them.
+	Exclude []string
+}
+
+func (d Discovery) check() error {
+	for _, pattern := range d.Exclude {
+		if !doublestar.ValidatePattern(pattern) {
+			return fmt.Errorf("--exclude: %q has a bracket that is not closed", pattern)
+		}
+	}
+	settings, err := encode(mapping().set("source", withSource(mapping(), d.Repository, ".")))
+	if err == nil {
+		_, err = workspace.Parse(settings)
+	}
+	if err != nil {
+		_, problem, _ := strings.Cut(err.Error(), "source.git.")
+		return fmt.Errorf("correct --git-url, --git-ref or --git-secret: %s", problem)
+	}
+	return nil
+}
+
+func (d Discovery) excludes(c candidate) bool {
+	return slices.ContainsFunc(d.Exclude, func(pattern string) bool { return doublestar.MatchUnvalidated(path.Clean(pattern)+"/**", c.dir) })
+}
+
 // Discover makes a labelled workspace of each root module at and below request.Dir, which is in a clone of the repository.
 // It takes no Name and no Mode.
-func Discover(request Request, repository workspace.GitSource) (Result, error) {
+func Discover(request Request, discovery Discovery) (Result, error) {
+	if err := discovery.check(); err != nil {
+		return Result{}, err
+	}
+	repository := discovery.Repository
 	request.Mode, request.Schedule = Fleet, normalCron(request.Schedule)
 	top, within, err := topOf(request.Dir)
 	var candidates []candidate
@@ -27,9 +64,10 @@ func Discover(request Request, repository workspace.GitSource) (Result, error) {
 		return Result{}, fmt.Errorf("%w: --dir takes a clone of the repository, or a folder in one", err)
 	}
 	roots, doubtful := findRoots(candidates, within)
+	roots = slices.DeleteFunc(roots, discovery.excludes)
 	var result Result
 	if len(doubtful) > 0 {
-		result.Notes = append(result.Notes, "Note: left out as modules, examples or tests, though nothing calls them: "+strings.Join(doubtful, ", ")+
+		result.Notes = append(result.Notes, "Note: these look like modules, examples or tests, and are left out: "+strings.Join(doubtful, ", ")+
 			". To make a workspace of one, give it as --dir.")
 	}
 	if len(roots) == 0 {
@@ -54,8 +92,8 @@ func Discover(request Request, repository workspace.GitSource) (Result, error) {
 		}
 		objects, result.Notes = append(objects, made...), append(result.Notes, d.notes...)
 	}
-	result.Notes = append(result.Notes, fmt.Sprintf("Note: %d workspaces, for a server of a fleet. One whose configuration has no backend starts with "+
-		"an empty state: if it has resources, `tfagent state push` its state before anything is applied.", len(roots)))
+	result.Notes = append(result.Notes, "Note: a workspace with no backend of its own starts with an empty state. If it has resources, then before anything "+
+		"is applied `tfagent state push` its state, or `tfagent rename` the workspace that its folder had before a move.")
 	result.YAML, err = encode(objects...)
 	return result, err
 }
@@ -64,61 +102,66 @@ func (d *draft) forRoot(root candidate, repository workspace.GitSource) ([]node,
 	if err := d.checkFlags(); err != nil {
 		return nil, err
 	}
-	data, err := source.Folder{Path: d.Dir}.Settings()
-	if err == nil {
-		d.settings, err = workspace.Parse(data)
-	}
+	data, err := d.settingsFor(root, repository)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", root.dir, err)
-	}
-	overrides, err := d.overrideSettings()
-	if err != nil {
-		return nil, err
-	}
-	if overrides.set("source", sourceOf(d.settings.Source, repository, root.dir)); root.openTofu && !strings.Contains(string(data), "engine:") {
-		overrides.set("engine", mapping().set("name", text(string(workspace.OpenTofu))))
-	}
-	if data, err = override(data, overrides); err != nil {
-		return nil, fmt.Errorf("%s: %w", root.dir, err)
-	}
-	if _, err := workspace.Parse(data); err != nil {
-		return nil, fmt.Errorf("with --git-url, --git-ref and --git-secret, the settings of %s would be wrong: %w", root.dir, err)
 	}
 	d.files = []file{{name: workspace.FileName, data: data}}
 	d.noteWhatItLacks(root)
 	return d.objects()
 }
 
-// sourceOf keeps what the folder's own settings say of when to run.
-func sourceOf(own workspace.Source, repository workspace.GitSource, dir string) node {
-	git := mapping().set("url", text(repository.URL))
+// settingsFor writes the source and the flags into a root module's own settings, which are valid only with those.
+func (d *draft) settingsFor(root candidate, repository workspace.GitSource) ([]byte, error) {
+	data, err := source.Folder{Path: d.Dir}.Settings()
+	if err != nil {
+		return nil, err
+	}
+	documents, err := decode(data)
+	if err != nil || len(documents) > 1 || len(documents) == 1 && documents[0].Kind != yaml.MappingNode {
+		if _, problem := workspace.Parse(data); problem != nil { // which says it better
+			return nil, problem
+		}
+	}
+	own := mapping()
+	if at := slices.IndexFunc(documents, func(document node) bool { return document.Kind == yaml.MappingNode }); at >= 0 {
+		own = documents[at]
+	}
+	withSource(own.at("source"), repository, root.dir)
+	if root.openTofu && own.at("engine").index("name") < 0 {
+		own.at("engine").set("name", text(string(workspace.OpenTofu)))
+	}
+	if data, err = encode(own); err != nil {
+		return nil, err
+	}
+	if d.settings, err = workspace.Parse(data); err != nil {
+		return nil, err
+	}
+	overrides, err := d.overrideSettings()
+	if err != nil {
+		return nil, err
+	}
+	return override(data, overrides)
+}
+
+func withSource(settings node, repository workspace.GitSource, dir string) node {
+	git := settings.at("git").set("url", text(repository.URL))
 	if repository.Ref != "" {
 		git.set("ref", text(repository.Ref))
 	}
 	if repository.SecretName != "" {
 		git.set("secretName", text(repository.SecretName))
 	}
-	made := mapping().set("git", git).set("path", text(dir))
-	defaults, _ := workspace.Parse(nil) // no settings are valid ones
-	if own.PollInterval != defaults.Source.PollInterval {
-		made.set("pollInterval", text(own.PollInterval.String()))
-	}
-	if own.Trigger != defaults.Source.Trigger {
-		made.set("trigger", text(string(own.Trigger)))
-	}
-	if watched := sequence(); len(own.Watched()) > 0 {
-		for _, pattern := range own.Watched() {
-			watched.add(text(pattern))
-		}
-		made.set("watch", watched)
-	}
-	return made
+	return settings.set("path", text(dir))
 }
 
 func (d *draft) noteWhatItLacks(root candidate) {
 	if root.problem != nil {
 		d.note("Warning: %s cannot run as it is: %v", root.dir, root.problem)
 		return
+	}
+	if len(d.settings.EnvFrom) > 0 || slices.ContainsFunc(d.settings.Env, func(v workspace.EnvVar) bool { return strings.HasPrefix(v.Name, cliargs.General) }) {
+		return // they may give any variable
 	}
 	given := d.givenVariables()
 	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(root.config.Variables)), func(name string) bool {

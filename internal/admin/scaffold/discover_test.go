@@ -3,6 +3,7 @@ package scaffold
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,12 +16,15 @@ import (
 
 const withBackend = "terraform {\n  backend \"s3\" {}\n}\n"
 
-var repository = workspace.GitSource{URL: "git@git.example.com:team/Infra.git", SecretName: "git"}
+var repository = Discovery{workspace.GitSource{URL: "git@git.example.com:team/Infra.git", SecretName: "git"}, []string{"old/*"}}
 
 // discover returns the settings of each workspace, by name, and the notes.
 func discover(t *testing.T, content files, within string) (map[string]*workspace.Settings, string) {
 	t.Helper()
-	top := content.WriteTo(t, files{".git/HEAD": ""}.WriteTo(t, t.TempDir()))
+	top := content.WriteTo(t, testenv.NewRepository(t, t.TempDir()).Dir)
+	if content["common/backend.tf"] != "" {
+		testenv.Must(t, os.Symlink("../../common/backend.tf", filepath.Join(top, "envs/prod/backend.tf")))
+	}
 	result, err := Discover(Request{Dir: filepath.Join(top, within), Namespace: "team"}, repository)
 	testenv.Must(t, err)
 	found := map[string]*workspace.Settings{}
@@ -46,10 +50,11 @@ func TestDiscoveryTellsRootModulesFromTheRest(t *testing.T) {
 		"main.tf": "", "envs/prod/main.tf": `module "a" { source = "../../lib/a" }`, "envs/test/main.tf.json": "{}", "lib/a/main.tf": "",
 		"modules/unused/main.tf": "", "modules/odd/main.tf": withBackend, "lib/a/examples/one/main.tf": withBackend, "lib/a/tests/main.tf": "",
 		"envs/prod/.terraform/modules/m/main.tf": "", "docs/README.md": "", "envs/broken/main.tf": "{",
+		"common/backend.tf": withBackend, "old/a/b/main.tf": "", ".gitignore": "scratch", "scratch/a/main.tf": "",
 	}
 	found, notes := discover(t, content, ".")
 	testenv.Equal(t, "the workspaces", placesOf(found), "envs-broken=envs/broken envs-prod=envs/prod envs-test=envs/test infra=. modules-odd=modules/odd")
-	testenv.Contains(t, notes, "lib/a/examples/one, lib/a/tests, modules/unused.", "envs/broken cannot run as it is")
+	testenv.Contains(t, notes, "common, lib/a/examples/one, lib/a/tests, modules/unused.", "envs/broken cannot run as it is")
 
 	found, _ = discover(t, content, "modules/unused") // as the note advises
 	testenv.Equal(t, "the workspace of one folder", placesOf(found), "modules-unused=modules/unused")
@@ -58,11 +63,12 @@ func TestDiscoveryTellsRootModulesFromTheRest(t *testing.T) {
 func TestDiscoveryTakesARootModulesOwnSettings(t *testing.T) {
 	found, notes := discover(t, files{
 		"a/main.tofu": "variable \"x\" {}\nvariable \"y\" { default = null }\nvariable \"z\" {}", "a/z.auto.tfvars": "z = 1",
-		"b/main.tf": `variable "x" {}`, "b/workspace.yaml": "\ufeffapplyPolicy: Never\r\nsource: {watch: [config/**]}\r\nvariables: [{name: x, value: 1}]\r\n",
+		"b/main.tf": `variable "x" {}`, "b/workspace.yaml": "\ufeffapplyPolicy: Never\r\nsource: {watch: [config/**], git: {ref: release}}\r\nvariableFiles: [../b.tfvars]\r\n",
+		"b.tfvars": "x = 1", "a/workspace.yaml": "engine:\nsource:\n",
 	}, ".")
 	a, b := found["a"], found["b"]
-	testenv.Equal(t, "the settings", fmt.Sprintln(a.Engine.Name, a.ApplyPolicy, b.Engine.Name, b.ApplyPolicy, b.Source.Watched(), b.Source.Git.SecretName),
-		"OpenTofu Manual Terraform Never [config/**] git\n")
+	testenv.Equal(t, "the settings", fmt.Sprintln(a.Engine.Name, a.ApplyPolicy, b.Engine.Name, b.ApplyPolicy, b.Source.Watched(), b.Source.Git.Ref, b.Source.Git.SecretName),
+		"OpenTofu Manual Terraform Never [config/**] release git\n")
 	testenv.Contains(t, notes, "a needs values for x:")
 	testenv.Lacks(t, notes, "b needs")
 }
@@ -70,7 +76,7 @@ func TestDiscoveryTakesARootModulesOwnSettings(t *testing.T) {
 func TestDiscoveryRefusesWhatWouldMakeNoSoundFleet(t *testing.T) {
 	_, err := Discover(Request{Dir: files{"modules/a/main.tf": ""}.WriteTo(t, t.TempDir())}, repository)
 	testenv.Contains(t, fmt.Sprint(err), "there is no root module", "modules/a")
-	_, err = Discover(Request{Dir: files{"main.tf": ""}.WriteTo(t, t.TempDir())}, workspace.GitSource{URL: "https://user:canary@example.com/infra"})
+	_, err = Discover(Request{Dir: files{"main.tf": ""}.WriteTo(t, t.TempDir())}, Discovery{Repository: workspace.GitSource{URL: "https://user:canary@example.com/infra"}})
 	testenv.Contains(t, fmt.Sprint(err), "holds a password")
 	testenv.Lacks(t, fmt.Sprint(err), "canary")
 }

@@ -42,7 +42,13 @@ func nameRoots(dirs []string, repository string) (named map[string]string, clash
 // withDigest keeps the end of a long name, which tells more than its start.
 func withDigest(name, dir string) string {
 	const kept = 44
-	name = cmp.Or(strings.Trim(name[max(len(name)-kept, 0):], "-"), "root")
+	for len(name) > kept {
+		_, rest, hasWords := strings.Cut(name, "-")
+		if name = name[:kept]; hasWords {
+			name = rest
+		}
+	}
+	name = cmp.Or(name, "root")
 	if names.CheckUnreserved(name+"-x") != nil {
 		name = "ws-" + name
 	}

@@ -75,7 +75,7 @@ func (n node) index(key string) int {
 // at follows keys, and makes an empty mapping of any that is absent.
 func (n node) at(keys ...string) node {
 	for _, key := range keys {
-		if n.index(key) < 0 {
+		if i := n.index(key); i < 0 || n.Content[i].Tag == "!!null" {
 			n.set(key, mapping())
 		}
 		n = node{n.Content[n.index(key)]}

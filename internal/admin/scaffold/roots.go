@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,8 @@ type candidate struct {
 	// config is nil if it cannot be read, and then problem says why.
 	config  *tfconfig.Config
 	problem error
+	// files are its configuration files, and linked those of other folders that some of them are links to.
+	files, linked []string
 }
 
 // topOf returns the repository that a folder is in, and the folder's path within it.
@@ -54,18 +57,47 @@ func findCandidates(top, within string) (found []candidate, err error) {
 		lockFile, _ := os.ReadFile(filepath.Join(top, dir, providers.LockFile)) // many have none
 		c := candidate{dir: dir, openTofu: strings.Contains(string(lockFile), `"registry.opentofu.org/`)}
 		c.openTofu = c.openTofu || slices.ContainsFunc(names, func(name string) bool { return path.Ext(strings.TrimSuffix(name, ".json")) == ".tofu" })
+		for _, name := range names {
+			name = path.Join(dir, name)
+			if c.files = append(c.files, name); filepath.ToSlash(tfconfig.Physical(top, name)) != name {
+				c.linked = append(c.linked, filepath.ToSlash(tfconfig.Physical(top, name)))
+			}
+		}
 		if c.config, c.problem = tfconfig.Read(top, dir, c.openTofu); !errors.Is(c.problem, tfconfig.ErrNoFiles) {
 			found = append(found, c)
 		}
 		return nil
 	})
-	return found, err
+	return withoutIgnored(top, found), err
+}
+
+// withoutIgnored drops the folders that no server could fetch. Outside a clone, or with no git, it drops none.
+func withoutIgnored(top string, candidates []candidate) []candidate {
+	listing, err := exec.Command("git", "-C", top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").Output()
+	if _, missing := os.Lstat(filepath.Join(top, ".git")); err != nil || missing != nil {
+		return candidates
+	}
+	ignored := map[string]bool{}
+	for name := range strings.SplitSeq(string(listing), "\x00") {
+		ignored[strings.TrimSuffix(name, "/")] = true
+	}
+	return slices.DeleteFunc(candidates, func(c candidate) bool {
+		return !slices.ContainsFunc(c.files, func(name string) bool {
+			for name != "." && !ignored[name] {
+				name = path.Dir(name)
+			}
+			return name == "."
+		})
+	})
 }
 
 // findRoots tells the root modules from those that are only there to be called. doubtful are the others that nothing calls.
 func findRoots(candidates []candidate, within string) (roots []candidate, doubtful []string) {
-	called, isModule := map[string]bool{}, map[string]bool{}
+	called, isModule, linked := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, c := range candidates {
+		for _, name := range c.linked {
+			linked[name] = true
+		}
 		if isModule[c.dir] = true; c.config != nil {
 			for _, dir := range c.config.ModuleDirs[1:] {
 				called[filepath.ToSlash(dir)] = true
@@ -76,12 +108,13 @@ func findRoots(candidates []candidate, within string) (roots []candidate, doubtf
 		sample, library := false, false
 		for dir := c.dir; dir != within && dir != "."; dir = path.Dir(dir) {
 			name := strings.ToLower(path.Base(dir))
-			sample = sample || slices.Contains([]string{"example", "examples", "fixtures", "testdata"}, name) || name == "tests" && dir != c.dir ||
+			sample = sample || slices.Contains([]string{"example", "examples", "fixtures", "testdata", "vendor"}, name) || name == ".github" || name == "tests" && dir != c.dir ||
 				(name == "test" || name == "tests") && isModule[path.Dir(dir)] && !c.hasBackend()
 			library = library || slices.Contains([]string{"module", "modules", "_modules"}, name) || strings.HasSuffix(name, "-modules")
 		}
+		onlyShared := c.dir != within && !slices.ContainsFunc(c.files, func(name string) bool { return !linked[name] })
 		switch {
-		case !sample && (c.hasBackend() || !called[c.dir] && !library):
+		case !sample && !onlyShared && (c.hasBackend() || !called[c.dir] && !library):
 			roots = append(roots, c)
 		case !called[c.dir]:
 			doubtful = append(doubtful, c.dir)

@@ -34,6 +34,9 @@ var (
 		(alicloud_oss_bucket_object|digitalocean_spaces_bucket_object|oci_objectstorage_object|minio_s3_object|local_file|local_sensitive_file):source
 		docker_(image|registry_image):(context|path) kubectl_(path_documents|filename_list):pattern kustomization_\w+:(path|resources)
 		helm_(release|template):path azurerm_\w+_app:zip_deploy_file cloudflare_workers_script:content_file databricks_(notebook|workspace_file|file):source`)
+	isWritten = oneOf(`resource\.local_(sensitive_)?file:filename`)
+	// isInnerName are the arguments that name a part of an archive or a message.
+	isInnerName = oneOf(`\w+\.(archive_file|(template_)?cloudinit_config):filename`)
 )
 
 func roleOfBlock(kind string) role {
@@ -56,7 +59,7 @@ func roleOfFunction(name string) role {
 	return toProvider
 }
 
-// block evaluates a block and those within it. resource is the type of the one around it, if any.
+// block evaluates a block and those within it. resource is the kind and the type of the one around it, if any.
 func (s *scope) block(block *hclsyntax.Block, resource string, use role) {
 	a, kind, label := s.instance.analysis, block.Type, ""
 	a.depth++
@@ -70,7 +73,7 @@ func (s *scope) block(block *hclsyntax.Block, resource string, use role) {
 	}
 	switch {
 	case len(block.Labels) == 2 && roleOfBlock(kind) == toProvider:
-		if resource, use = label, toProvider; runsAtPlan(label) {
+		if resource, use = kind+"."+label, toProvider; runsAtPlan(label) {
 			a.unbounded(at, "runs a program")
 		}
 	case kind == "provisioner" || kind == "postrender" || kind == "action" && label != "" || resource == "" && (kind == "exec" || label == "external"):
@@ -97,11 +100,11 @@ func roleOfArgument(resource, name string, use role) role {
 		return use
 	case name == "for_each" || name == "count" || name == "depends_on" || name == "error_message" || name == "condition":
 		return unused
-	case name == "output_path": // it is written
+	case name == "output_path" || isWritten(resource+":"+name):
 		return toProgram
-	case resource == "archive_file" && name == "filename": // it is a name within the archive
+	case isInnerName(resource + ":" + name):
 		return unused
-	case resource != "" && (namesFile(name) || typeNamesFile(resource+":"+name)):
+	case resource != "" && (namesFile(name) || typeNamesFile(resource[strings.Index(resource, ".")+1:]+":"+name)):
 		return asPath
 	}
 	return toProvider

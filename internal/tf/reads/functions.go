@@ -66,6 +66,9 @@ func (s *scope) call(e *hclsyntax.FunctionCallExpr) value {
 	if v, known := a.reshaped(name, arguments); known {
 		return v
 	}
+	if v, known := a.edited(name, arguments); known {
+		return v
+	}
 	if change := a.onText(name); change != nil {
 		var changed []value
 		for _, text := range first.texts {
@@ -157,6 +160,38 @@ func (a *analysis) onText(name string) func(string) value {
 		return a.decodedYAML
 	}
 	return nil
+}
+
+// edited follows the functions that cut a text, if all their arguments are known.
+func (a *analysis) edited(name string, arguments []value) (v value, known bool) {
+	edit := map[string]func(text, by, with string) []string{
+		"trimprefix": func(text, by, _ string) []string { return []string{strings.TrimPrefix(text, by)} },
+		"trimsuffix": func(text, by, _ string) []string { return []string{strings.TrimSuffix(text, by)} },
+		"replace":    func(text, by, with string) []string { return []string{strings.ReplaceAll(text, by, with)} },
+		"split":      func(by, text, _ string) []string { return strings.Split(text, by) },
+	}[name]
+	if edit == nil || len(arguments) < 2 || slices.ContainsFunc(a.flat(arguments...).texts, func(text string) bool {
+		return strings.ContainsAny(text, marks) || len(text) > maxName
+	}) {
+		return value{}, false
+	}
+	replacements := []string{""}
+	if name == "replace" {
+		replacements = nth(arguments, 2).texts
+	}
+	var made []string
+	for _, text := range arguments[0].texts {
+		for _, by := range arguments[1].texts {
+			for _, with := range replacements {
+				isPattern := name == "replace" && len(by) > 1 && by[0] == '/' && by[len(by)-1] == '/'
+				if isPattern || !a.spend(1+len(text)*(1+len(with))/bytesPerStep) {
+					return value{}, false
+				}
+				made = append(made, edit(text, by, with)...)
+			}
+		}
+	}
+	return textValue(a.distinct(made)...), true
 }
 
 var simpleVerb = regexp.MustCompile(`%[sdv]`)

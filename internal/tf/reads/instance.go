@@ -54,7 +54,7 @@ func (in *instance) within(block string) *scope {
 
 // iterator is an object like each.
 func (a *analysis) iterator(keys, over value) value {
-	return value{entries: []entry{{[]string{"key"}, keys}, {[]string{"value"}, a.index(over, unknown)}}}
+	return value{entries: []entry{{keys: []string{"key"}, value: keys}, {keys: []string{"value"}, value: a.index(over, unknown)}}}
 }
 
 // argument returns what the blocks of a name give an argument.
@@ -109,6 +109,30 @@ func (in *instance) attribute(resource, name string) value {
 		return a.union(v, textValue(unknown))
 	}
 	return a.converted(v)
+}
+
+// resource is a whole one: an object, or a list or a map of them.
+func (in *instance) resource(name string) value {
+	a := in.analysis
+	return in.remembered(name, func() value {
+		var object value
+		set := []string{}
+		for _, block := range in.module.named[name] {
+			for _, argument := range slices.Sorted(maps.Keys(block.Body.Attributes)) {
+				if roleOfArgument("", argument, toProvider) != unused {
+					set = append(set, argument)
+					object.entries = append(object.entries, entry{keys: []string{argument}, value: in.attribute(name, argument)})
+				}
+			}
+		}
+		object.entries = append(object.entries, entry{keys: []string{plain}, value: textValue(unknown), except: set})
+		if len(in.module.argument(name, "count")) > 0 {
+			return listOf(object)
+		} else if len(in.module.argument(name, "for_each")) > 0 {
+			return value{entries: []entry{{keys: append([]string{}, a.keys(in.argument(name, "for_each")).texts...), value: object}}}
+		}
+		return object
+	})
 }
 
 // output is one of a called module, or all of them if name is empty.

@@ -123,6 +123,7 @@ func TestAPathIsFollowedThroughWhateverBuildsIt(t *testing.T) {
 		"a module of a test":        {more: files{"envs/prod/tests/a.tftest.hcl": `run "a" { module { source = "../../testing" } }`}, want: "testing"},
 		"a large template": {want: "envs/prod/t " + a, main: passing("x_y", "z", `templatefile("t", {v = true ? "a" : "b"})`),
 			more: files{"envs/prod/t": strings.Repeat("${v} "+strings.Repeat("a line of text\n", 500), 40) + "../../shared/a.txt"}},
+		"cut from a name": {main: reading(`"../../shared/${replace(trimsuffix(split("/", "x.json/x.json")[0], ".json"), "x", "a")}.txt"`), want: a},
 		"in JSON": {want: a, more: files{"envs/prod/j.tf.json": `{"variable": {"v": {"default": "a"}}, ` +
 			`"resource": [{"x_y": {"r": {"b": [{"c": "${file(\"../../shared/${var.v}.txt\")}"}]}}}]}`}},
 	})
@@ -136,14 +137,17 @@ func TestAProvidersArgumentCountsIfItIsOrLooksLikeAPath(t *testing.T) {
 	check(t, map[string]row{
 		"an archive's folder": {main: `data "archive_file" "z" {; source_dir = "../../shared"; output_path = "/tmp/${random_id.r.hex}.zip"; }`, want: "shared"},
 		"what it has written": {main: `data "archive_file" "z" {; output_path = "z.zip"; }; ` + passing("aws_lambda_function", "filename", "data.archive_file.z.output_path"), want: "envs/prod/z.zip"},
-		"any argument":        {main: passing("x_y", "z", `{k = ["../../shared/a.txt"]}`), want: a},
-		"in a URL":            {main: passing("x_y", "z", `"file://${abspath("../../shared")}"`), want: "shared"},
-		"with a space":        {main: passing("x_y", "z", `"../../shared/a b"`), want: "shared/a shared/a b"},
-		"a document":          {main: passing("x_y", "z", `"NOTES.md"`), want: "envs/prod/NOTES.md"},
-		"a script":            {main: `resource "x_y" "r" {; provisioner "local-exec" {; command = "sh ../../shared/a.txt ../${self.id}"; }; }`, want: a},
-		"a chart's neighbour": {main: passing("helm_release", "chart", `"../../charts/app"`), more: files{"charts/app/Chart.yaml": "repository: file://../base"}, want: "charts/app charts/base"},
-		"ordinary values":     {main: passing("x_y", "tags", `{a = "Loading...", b = "10.0.0.0/8", c = "arn:${data.x.y.z}/*", d = replace(data.x.y.z, "a", "b"), e = max([1]...)}`)},
-		"a remote module's":   {main: `module "m" {; source = "team/m/aws"; dir = "../../shared"; }`, want: "shared"},
+		"each of several": {want: "envs/prod/a.zip", main: `data "archive_file" "z" {; for_each = {a = 1}; output_path = "${each.key}.zip"; }; ` +
+			passing("aws_lambda_function", "for_each = data.archive_file.z; filename", "each.value.output_path")},
+		"a file that is written": {main: passing("local_file", "filename", `"${path.module}/${data.x.y.z}.pem"`)},
+		"any argument":           {main: passing("x_y", "z", `{k = ["../../shared/a.txt"]}`), want: a},
+		"in a URL":               {main: passing("x_y", "z", `"file://${abspath("../../shared")}"`), want: "shared"},
+		"with a space":           {main: passing("x_y", "z", `"../../shared/a b"`), want: "shared/a shared/a b"},
+		"a document":             {main: passing("x_y", "z", `"NOTES.md"`), want: "envs/prod/NOTES.md"},
+		"a script":               {main: `resource "x_y" "r" {; provisioner "local-exec" {; command = "sh ../../shared/a.txt ../${self.id}"; }; }`, want: a},
+		"a chart's neighbour":    {main: passing("helm_release", "chart", `"../../charts/app"`), more: files{"charts/app/Chart.yaml": "repository: file://../base"}, want: "charts/app charts/base"},
+		"ordinary values":        {main: passing("x_y", "tags", `{a = "Loading...", b = "10.0.0.0/8", c = "arn:${data.x.y.z}/*", d = replace(data.x.y.z, "a", "b"), e = max([1]...)}`)},
+		"a remote module's":      {main: `module "m" {; source = "team/m/aws"; dir = "../../shared"; }`, want: "shared"},
 	})
 }
 
@@ -154,6 +158,7 @@ func TestWhatCannotBeBoundedSaysWhy(t *testing.T) {
 		"from a data source": {main: reading("data.x.y.z"), unbounded: computed},
 		"kept in the state": {unbounded: computed,
 			main: passing("terraform_data", "input", `"a"; lifecycle {; ignore_changes = [input]; }`) + reading("terraform_data.r.output")},
+		"an attribute of each":   {main: passing("x_y", "p", `"a"; count = 1`) + `locals {; a = [for r in x_y.r : file(r.id)]; }`, unbounded: computed},
 		"encoded":                {main: reading(`base64decode("Li4veA==")`), unbounded: computed},
 		"in a provider's path":   {main: passing("aws_s3_object", "source", "data.x.y.z"), unbounded: computed},
 		"rewritten":              {main: passing("x_y", "z", `replace(path.cwd, "prod", "test")`), unbounded: computed},

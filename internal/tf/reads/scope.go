@@ -92,7 +92,7 @@ func (s *scope) collection(expression hclsyntax.Expression) (made value) {
 		}
 	case *hclsyntax.ObjectConsExpr:
 		for _, item := range e.Items {
-			made.entries = append(made.entries, entry{s.key(item.KeyExpr), s.value(item.ValueExpr)})
+			made.entries = append(made.entries, entry{keys: s.key(item.KeyExpr), value: s.value(item.ValueExpr)})
 		}
 	case *hclsyntax.ForExpr:
 		over := s.value(e.CollExpr)
@@ -215,8 +215,12 @@ func (s *scope) reference(root string, steps []step) (value, []step) {
 	default:
 		name = "resource." + root + "." + name
 	}
-	attribute, left := attributeOf(rest)
-	return in.attribute(name, attribute), left
+	if attribute, left := attributeOf(rest); attribute != "" {
+		return in.attribute(name, attribute), left
+	} else if in.module.named[name] == nil {
+		return textValue(unknown), nil
+	}
+	return in.resource(name), rest
 }
 
 // attributeOf skips the index of an instance. name is empty if the reference is to a whole object.

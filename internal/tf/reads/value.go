@@ -41,6 +41,8 @@ type value struct {
 type entry struct {
 	keys  []string
 	value value
+	// except are the keys that it cannot have.
+	except []string
 }
 
 func textValue(texts ...string) value { return value{texts: texts} }
@@ -142,6 +144,9 @@ func (a *analysis) index(v value, keys ...string) value {
 	}
 	a.spend((len(keys) + len(v.entries)) / 16)
 	for _, e := range v.entries {
+		if !anyKey && e.except != nil && !slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(e.except, bare(key)) }) {
+			continue
+		}
 		if anyKey || e.keys == nil || slices.ContainsFunc(e.keys, func(key string) bool { return vague(key) || wanted[bare(key)] }) {
 			found = append(found, e.value)
 		}
@@ -214,7 +219,7 @@ func (a *analysis) converted(v value) (made value) {
 	}
 	for _, e := range v.entries {
 		if a.spend(1) {
-			made.entries = append(made.entries, entry{respelt(e.keys), a.converted(e.value)})
+			made.entries = append(made.entries, entry{respelt(e.keys), a.converted(e.value), e.except})
 		}
 	}
 	made.texts = respelt(v.texts)
@@ -261,11 +266,11 @@ func fromData(data any) (v value) {
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(data)) {
-			v.entries = append(v.entries, entry{fromData(key).texts, fromData(data[key])})
+			v.entries = append(v.entries, entry{keys: fromData(key).texts, value: fromData(data[key])})
 		}
 	case map[any]any: // YAML whose keys are not all strings
 		for key, element := range data {
-			v.entries = append(v.entries, entry{append(fromData(key).texts, plain), fromData(element)})
+			v.entries = append(v.entries, entry{keys: append(fromData(key).texts, plain), value: fromData(element)})
 		}
 	default:
 		return textValue(plain)
