@@ -28,7 +28,7 @@ type row struct {
 	target   float64
 }
 
-func (r row) print(t *testing.T, ours, baseline []float64, unit string) {
+func (r row) print(ours, baseline []float64, unit string) {
 	ratios, count := make([]float64, len(ours)), len(ours)
 	for i := range ours {
 		ratios[i] = ours[i] / baseline[i]
@@ -36,25 +36,25 @@ func (r row) print(t *testing.T, ours, baseline []float64, unit string) {
 	slices.Sort(ratios)
 	printHeading()
 	fmt.Printf("| %s | %s | %.2f | %.2f–%.2f | %.3g %s | %s |\n", r.work, r.on, ratios[count/2], ratios[count/4], ratios[count*3/4],
-		slices.Sorted(slices.Values(baseline))[count/2], unit, judge(t, ratios[count/2], r.target))
+		slices.Sorted(slices.Values(baseline))[count/2], unit, judge(ratios[count/2], r.target))
 }
 
-// judge fails the benchmark on a missed target, and lets it go on.
-func judge(t *testing.T, measured, target float64) string {
+// judge fails the suite, and not the test, which would print the output of every process.
+func judge(measured, target float64) string {
 	switch {
 	case target == 0:
 		return ""
 	case measured > target:
-		t.Fail()
+		missedTargets++
 		return fmt.Sprintf("%.2f, missed", target)
 	}
 	return fmt.Sprintf("%.2f, met", target)
 }
 
 // limit prints a measurement that is no ratio and has a target.
-func limit(t *testing.T, what, on string, measured, target float64) {
+func limit(what, on string, measured, target float64) {
 	printHeading()
-	fmt.Printf("| %s | %s | %.3g | | | %s |\n", what, on, measured, judge(t, measured, target))
+	fmt.Printf("| %s | %s | %.3g | | | %s |\n", what, on, measured, judge(measured, target))
 }
 
 // figure prints a measurement that is no ratio.
@@ -75,9 +75,9 @@ func interleave(rounds int, measures ...func() float64) [][]float64 {
 	return samples
 }
 
-func (r row) compare(t *testing.T, rounds int, ours, baseline func() float64) {
+func (r row) compare(rounds int, ours, baseline func() float64) {
 	samples := interleave(rounds, ours, baseline)
-	r.print(t, samples[0], samples[1], "s")
+	r.print(samples[0], samples[1], "s")
 }
 
 func timed(work func()) float64 {
@@ -172,20 +172,20 @@ func TestBenchWarmSidecar(t *testing.T) {
 		bare, request := w.bare(main(w, "0")), w.requester()
 		samples := interleave(15, func() float64 { return request("") }, func() float64 { return bare.timed("plan -detailed-exitcode") },
 			func() float64 { return script(theirs, main(theirs, "0"), toReport) })
-		row{"Warm, no changes ÷ bare plan", on, 1.1}.print(t, samples[0], samples[1], "s")
-		row{"Warm, no changes ÷ script", on, 0.6}.print(t, samples[0], samples[2], "s")
+		row{"Warm, no changes ÷ bare plan", on, 1.1}.print(samples[0], samples[1], "s")
+		row{"Warm, no changes ÷ script", on, 0.6}.print(samples[0], samples[2], "s")
 		edited := func(of *world) string {
 			edits++
 			return main(of, fmt.Sprint(edits))
 		}
-		row{"Warm, one edit applied ÷ script", on, 0.85}.compare(t, 11,
+		row{"Warm, one edit applied ÷ script", on, 0.85}.compare(11,
 			func() float64 { return request(edited(w)) }, func() float64 { return script(theirs, edited(theirs), toDoBoth) })
 	})
 }
 
 func TestBenchColdRun(t *testing.T) {
 	eachWorkload(t, func(on string, fresh func() *world, main workload) {
-		row{"Cold run that applies ÷ script", on, 1}.compare(t, 15, func() float64 {
+		row{"Cold run that applies ÷ script", on, 1}.compare(15, func() float64 {
 			w := fresh()
 			return coldRun(w, main(w, "one"))
 		}, func() float64 {
@@ -234,7 +234,7 @@ func TestBenchBeside500States(t *testing.T) {
 			w.namespace, w.name = crowded.namespace, fmt.Sprintf("new%dx", made)
 			return w.via(cluster.Config)
 		}
-		row{"Cold run ÷ script, beside 500 states", on, 0.15}.compare(t, 5, func() float64 {
+		row{"Cold run ÷ script, beside 500 states", on, 0.15}.compare(5, func() float64 {
 			w := newcomer()
 			return coldRun(w, main(w, "one"))
 		}, func() float64 {
@@ -253,13 +253,13 @@ func TestBenchInstantResources(t *testing.T) {
 				func() float64 {
 					return stock{newWorldWith(t, engine), files{"main.tf": main}.WriteTo(t, t.TempDir())}.timed(toApply)
 				})
-			row{fmt.Sprint(size.count, " instant resources ÷ script"), engine.Name, 1.3}.print(t, samples[0], samples[1], "s")
-			row{fmt.Sprint(size.count, " instant resources ÷ script with local state"), engine.Name, 0}.print(t, samples[0], samples[2], "s")
+			row{fmt.Sprint(size.count, " instant resources ÷ script"), engine.Name, 1.3}.print(samples[0], samples[1], "s")
+			row{fmt.Sprint(size.count, " instant resources ÷ script with local state"), engine.Name, 0}.print(samples[0], samples[2], "s")
 		}
 	}
 }
 
-func TestBenchRedaction(t *testing.T) {
+func TestBenchRedaction(*testing.T) {
 	line := "2026-01-01T00:00:00Z [DEBUG] provider.example: HTTP response: id=" + noise(24) + " url=https://example.com/v1/things status=200"
 	with := func(secrets int) func() float64 {
 		redactor := &redact.Redactor{}
@@ -276,5 +276,5 @@ func TestBenchRedaction(t *testing.T) {
 			})
 		}
 	}
-	row{work: "Redacting 100 MB, 1,000 secrets ÷ 10"}.compare(t, 3, with(1000), with(10))
+	row{work: "Redacting 100 MB, 1,000 secrets ÷ 10"}.compare(3, with(1000), with(10))
 }

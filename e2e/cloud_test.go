@@ -92,6 +92,6 @@ func TestBenchAWS(t *testing.T) {
 		{"Warm, no changes ÷ plan", "AWS", 1.05},
 		{"A cold run, warm cache ÷ init, plan", "AWS", 1},
 	} {
-		r.print(t, ours[i], theirs[i], "s")
+		r.print(ours[i], theirs[i], "s")
 	}
 }

@@ -19,6 +19,8 @@ var (
 	cluster *testenv.Cluster
 	// suiteDir holds what all tests share: the binary, the trial provider and the engines' configuration.
 	suiteDir, binary, cliConfig string
+	// missedTargets counts those of the benchmarks.
+	missedTargets int
 )
 
 func TestMain(m *testing.M) {
@@ -42,7 +44,9 @@ func runSuite(m *testing.M) (status int, err error) {
 	if err = errors.Join(err, <-built); err != nil {
 		return 0, err
 	}
-	status = m.Run()
+	if status = m.Run(); missedTargets > 0 {
+		err = fmt.Errorf("missed targets: %d", missedTargets)
+	}
 	races, _ := filepath.Glob(filepath.Join(suiteDir, "race.*"))
 	for _, path := range races {
 		report, _ := os.ReadFile(path)

@@ -119,9 +119,9 @@ func TestBenchTenTimes(t *testing.T) {
 				return used.seconds
 			}
 		}
-		row{work.name, "the agent's own CPU time", 12}.compare(t, work.rounds, at(1, 10), at(0, 1))
-		row{work.name, "the agent's own peak anonymous memory", 12}.print(t, anonymous[1], anonymous[0], "MiB")
-		row{work.name, "the agent's own peak resident memory", 12}.print(t, resident[1], resident[0], "MiB")
+		row{work.name, "the agent's own CPU time", 12}.compare(work.rounds, at(1, 10), at(0, 1))
+		row{work.name, "the agent's own peak anonymous memory", 12}.print(anonymous[1], anonymous[0], "MiB")
+		row{work.name, "the agent's own peak resident memory", 12}.print(resident[1], resident[0], "MiB")
 	}
 }
 

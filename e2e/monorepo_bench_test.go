@@ -113,11 +113,11 @@ func TestBenchMonorepo(t *testing.T) {
 		samples := interleave(9, measure(large), measure(small))
 		figure(c.what, "200 workspaces", "%d plans, all in sync %.2f s after the poll", c.plans, slices.Sorted(slices.Values(samples[1]))[4])
 		if c.plans == 0 {
-			limit(t, "The slowest README commit, in seconds", "200 workspaces", slices.Max(slices.Concat(samples...)), 5)
+			limit("The slowest README commit, in seconds", "200 workspaces", slices.Max(slices.Concat(samples...)), 5)
 		}
-		row{c.what + ", among 50,000 files ÷ without them", "200 workspaces", 1.5}.print(t, samples[0], samples[1], "s")
+		row{c.what + ", among 50,000 files ÷ without them", "200 workspaces", 1.5}.print(samples[0], samples[1], "s")
 	}
-	row{"Cache and work folders ÷ the repository's files", "200 workspaces", 1.1}.print(t, []float64{float64(diskUse(large.disk)) / 1e6}, []float64{bulk * 10_000 / 1e6}, "MB")
+	row{"Cache and work folders ÷ the repository's files", "200 workspaces", 1.1}.print([]float64{float64(diskUse(large.disk)) / 1e6}, []float64{bulk * 10_000 / 1e6}, "MB")
 }
 
 func TestBenchMonorepoOf1000(t *testing.T) {
@@ -132,5 +132,5 @@ func TestBenchMonorepoOf1000(t *testing.T) {
 		f.named(name).awaitRun(2)
 	}
 	time.Sleep(70 * time.Second)
-	limit(t, "Idle after a commit, in MiB resident", "1000 workspaces", f.server.memory("VmRSS"), 100)
+	limit("Idle after a commit, in MiB resident", "1000 workspaces", f.server.memory("VmRSS"), 100)
 }

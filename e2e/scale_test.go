@@ -85,8 +85,8 @@ func TestBenchFleetSize(t *testing.T) {
 	times := interleave(31, measures...)
 	for i := 1; i < len(sizes); i++ {
 		on := fmt.Sprint(sizes[i], " workspaces")
-		row{"A run's time ÷ that among 10", on, 1.1}.print(t, times[i], times[0], "s")
-		row{"A run's API bytes ÷ those among 10", on, 1.1}.print(t, bytes[i], bytes[0], "kB")
+		row{"A run's time ÷ that among 10", on, 1.1}.print(times[i], times[0], "s")
+		row{"A run's API bytes ÷ those among 10", on, 1.1}.print(bytes[i], bytes[0], "kB")
 	}
 	var before []int64
 	for _, c := range crowds {
@@ -97,7 +97,7 @@ func TestBenchFleetSize(t *testing.T) {
 		figure("Idle", fmt.Sprint(sizes[i], " workspaces"), "%s (peak %.0f), %d API requests in 65 s",
 			c.server.footprint(), c.server.memory("VmHWM"), c.proxy.Calls.Load()-before[i])
 	}
-	limit(t, "Idle, in MiB resident", "1000 workspaces", crowds[len(crowds)-1].server.memory("VmRSS"), 100)
+	limit("Idle, in MiB resident", "1000 workspaces", crowds[len(crowds)-1].server.memory("VmRSS"), 100)
 	crowds[len(crowds)-1].reportRestartAndStorage()
 }
 
@@ -122,7 +122,7 @@ func TestBenchFleetThroughput(t *testing.T) {
 			folders = append(folders, member.bare(carriesBulk+main(member, "one")))
 		}
 		// The work is equal, so a throughput of 0.85 is a time of 1.18.
-		row{"A fleet's warm runs ÷ bare plans side by side", on, 1 / 0.85}.compare(t, 7, func() float64 {
+		row{"A fleet's warm runs ÷ bare plans side by side", on, 1 / 0.85}.compare(7, func() float64 {
 			round++
 			return timed(func() {
 				for _, member := range c.members {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/tfagent/tfagent/internal/engine/cliargs"
+	"github.com/tfagent/tfagent/internal/engine/providers"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/text/digest"
@@ -114,7 +116,7 @@ func (p Prepared) Inspect(ctx context.Context, plan Plan) (_ Plan, err error) {
 		return plan, nil
 	}
 	if plan.decoded, plan.JSON = p.savedJSON(); plan.decoded == nil {
-		if plan.decoded, plan.JSON, err = p.Runner.Inspect(ctx); err != nil {
+		if plan.decoded, plan.JSON, err = p.show(ctx); err != nil {
 			return Plan{}, err
 		}
 	}
@@ -127,6 +129,17 @@ func (p Prepared) Inspect(ctx context.Context, plan Plan) (_ Plan, err error) {
 	}
 	plan.Summary = summarise(plan.decoded)
 	return plan, nil
+}
+
+func (p Prepared) show(ctx context.Context) (decoded *tfjson.Plan, printed string, err error) {
+	if p.Restored { // no plan has checked the providers
+		return p.Runner.Inspect(ctx)
+	}
+	err = providers.Unhashed(p.Root(), filepath.Join(filepath.Dir(p.Runner.PlanPath()), providers.LockFile), func() (err error) {
+		decoded, printed, err = p.Runner.Inspect(ctx)
+		return err
+	})
+	return decoded, printed, err
 }
 
 func (p Prepared) jsonPath() string { return p.Runner.PlanPath() + ".json" }

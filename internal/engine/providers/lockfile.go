@@ -1,6 +1,8 @@
 package providers
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -29,6 +31,8 @@ type locked struct {
 	hashes                        []string
 	// hashesAt is the offset just inside the list of hashes.
 	hashesAt int
+	// hashesRange is the whole argument.
+	hashesRange hcl.Range
 }
 
 // unpackedHashes are those of a package's files. The others are of archives.
@@ -53,7 +57,7 @@ func readLockFile(root string) *lockFile {
 		if block.Type != "provider" || len(block.Labels) != 1 || version == nil || hashes == nil {
 			continue
 		}
-		p := locked{address: block.Labels[0], version: textOf(version.Expr), hashesAt: hashes.Expr.Range().Start.Byte + 1}
+		p := locked{address: block.Labels[0], version: textOf(version.Expr), hashesAt: hashes.Expr.Range().Start.Byte + 1, hashesRange: hashes.SrcRange}
 		if constraints := block.Body.Attributes["constraints"]; constraints != nil {
 			p.constraints = textOf(constraints.Expr)
 		}
@@ -91,4 +95,22 @@ func (f *lockFile) find(address, version string) locked {
 func (f *lockFile) addHash(p locked, hash string) error {
 	f.text = slices.Insert(f.text, p.hashesAt, []byte("\n    "+strconv.Quote(hash)+",")...)
 	return atomicfile.Write(f.path, f.text, 0o644)
+}
+
+// Unhashed calls run while a root module's lock file has no hashes. The engine reads every provider whole to check
+// them at each start, which takes a second for a large one. So this is for a command right after one that has checked.
+// aside is a path on the same volume.
+func Unhashed(root, aside string, run func() error) error {
+	file := readLockFile(root)
+	if len(file.providers) == 0 || os.Rename(file.path, aside) != nil {
+		return run()
+	}
+	for _, p := range slices.Backward(file.providers) {
+		file.text = slices.Delete(file.text, p.hashesRange.Start.Byte, p.hashesRange.End.Byte)
+	}
+	err := os.WriteFile(file.path, file.text, 0o600)
+	if err == nil {
+		err = run()
+	}
+	return errors.Join(err, os.Rename(aside, file.path))
 }
