@@ -72,12 +72,10 @@ func (f *monorepoFleet) logPolls() {
 }
 
 func (f *monorepoFleet) awaitAllAt(commit string) {
-	for _, name := range f.names {
-		testenv.Await(f.t, name, func() bool {
-			status := f.statuses.Get(name + "-status")
-			return status != nil && status.Data["phase"] == string(lifecycle.InSync) && status.Data["revision"] == commit
-		})
-	}
+	awaitEach(f.t, f.names, func(name string) bool {
+		status := f.statuses.Get(name + "-status")
+		return status != nil && status.Data["phase"] == string(lifecycle.InSync) && status.Data["revision"] == commit
+	})
 }
 
 // commit returns the seconds from the poll that finds an edit until all are in sync at it, and the number of plans.

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,6 +36,14 @@ func newCrowd(w *world, size int, main workload, proxy *testenv.Proxy) *crowd {
 	}
 	c.statuses = w.configMaps().WatchLabels(w.t.Context(), kube.OwnerLabel, func(*corev1.ConfigMap) {})
 	c.restart()
+	awaitEach(c.t, c.members, func(member *world) bool { // a state with no record awaits a person
+		status := c.statuses.Get(member.name + "-status")
+		waits := status != nil && status.Data["phase"] == string(lifecycle.AwaitingApproval)
+		if waits {
+			member.annotate("approve", status.Data["plan"])
+		}
+		return waits
+	})
 	c.awaitAll("")
 	return c
 }
@@ -50,13 +59,22 @@ func (c *crowd) restart() {
 	c.server = pod.start("serve", fmt.Sprint("--concurrency=", runtime.NumCPU()+1))
 }
 
-func (c *crowd) awaitAll(handled string) {
-	for _, member := range c.members {
-		testenv.Await(c.t, member.name, func() bool {
-			status := c.statuses.Get(member.name + "-status")
-			return status != nil && status.Data["phase"] == string(lifecycle.InSync) && status.Data["handledRun"] == handled
+// awaitEach waits until each has been done once, in any order, for as long as some keep getting done.
+func awaitEach[T any](t *testing.T, all []T, done func(T) bool) {
+	for left := slices.Clone(all); len(left) > 0; {
+		before := len(left)
+		testenv.Await(t, fmt.Sprint("any of ", before, " workspaces"), func() bool {
+			left = slices.DeleteFunc(left, done)
+			return len(left) < before
 		})
 	}
+}
+
+func (c *crowd) awaitAll(handled string) {
+	awaitEach(c.t, c.members, func(member *world) bool {
+		status := c.statuses.Get(member.name + "-status")
+		return status != nil && status.Data["phase"] == string(lifecycle.InSync) && status.Data["handledRun"] == handled
+	})
 }
 
 // awaitQuiet returns once the server has made no call for two seconds.
@@ -109,7 +127,7 @@ func (c *crowd) reportRestartAndStorage() {
 	figure("A restart", on, "%d API requests, %.1f s of CPU, then %s", c.proxy.Calls.Load()-before, c.server.cpu(), c.server.footprint())
 	var secrets corev1.SecretList
 	testenv.Must(c.t, c.secrets().List(c.t.Context(), metav1.ListOptions{}, &secrets))
-	figure("Stored for each, after one apply", on, "%d Secrets, %d kB", len(secrets.Items)/len(c.members), secrets.Size()/len(c.members)/1000)
+	figure("Stored for each, after one approved apply", on, "%d Secrets, %d kB", len(secrets.Items)/len(c.members), secrets.Size()/len(c.members)/1000)
 }
 
 func TestBenchFleetThroughput(t *testing.T) {

@@ -98,6 +98,13 @@ func (s *served) namespace() gate.Namespace {
 		}
 		return observe.Alike(f.owned.All(), like), true, nil
 	}
+	askForConfigMap := namespace.Exists
+	namespace.Exists = func(ctx context.Context, name string) (bool, error) {
+		if s.controller.watches.workspaces.Get(name) != nil { // or each of a thousand equal workspaces would ask for all the others
+			return true, nil
+		}
+		return askForConfigMap(ctx, name)
+	}
 	namespace.Rollouts = func(context.Context) ([]rollout.Rollout, error) { return f.rolloutsOf(s.name), nil }
 	namespace.Claims = func(_ context.Context, name string) (rollout.Claims, error) {
 		return rollout.ClaimsOf(f.owned.Get(rollout.ClaimsName(name)))

@@ -28,7 +28,7 @@ type Namespace struct {
 	// Alike returns the workspaces whose statuses have this fingerprint or this state, if that is not empty. With
 	// unrun it adds the labelled ones whose settings would give them that. listed is false for an account that may not list.
 	Alike func(ctx context.Context, like lifecycle.Status, unrun bool) (found map[string]lifecycle.Status, listed bool, err error)
-	// Exists asks the API server itself whether a workspace has a ConfigMap.
+	// Exists reports whether a workspace has a ConfigMap. Only the API server itself can say that it has none.
 	Exists func(ctx context.Context, name string) (bool, error)
 	// Queues is set where the members that wait can see each other, and so go in list order.
 	Queues bool

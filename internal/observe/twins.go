@@ -36,14 +36,15 @@ func fingerprint(spec pipeline.Spec) string {
 	return sum.Bytes(lists).Text(s.VariableFiles...).Text(state.BackendFiles()...).String()
 }
 
-// Alike picks from some ConfigMaps the statuses that have the fingerprint or the state of like.
+// Alike picks from some ConfigMaps the statuses that have the fingerprint or the state of like. It returns
+// only those two keys, and hasState.
 func Alike(configMaps []*corev1.ConfigMap, like lifecycle.Status) map[string]lifecycle.Status {
 	found := map[string]lifecycle.Status{}
 	for _, configMap := range configMaps {
 		name, isStatus := names.OfStatus(configMap.Name)
 		// The keys are compared as they are, since decoding a thousand statuses for each new workspace would add up.
 		if data := configMap.Data; isStatus && (data["fingerprint"] == like.Fingerprint || like.State != "" && data["state"] == like.State) {
-			found[name] = lifecycle.StatusOf(data)
+			found[name] = lifecycle.Status{Fingerprint: data["fingerprint"], State: data["state"], HasState: data["hasState"]}
 		}
 	}
 	return found
