@@ -31,6 +31,7 @@ COPY --from=opentofu /usr/local/bin/ /usr/local/bin/
 ARG OPENTOFU_IMAGE
 RUN [ "$OPENTOFU_IMAGE" = no-opentofu ] || tofu version
 COPY --chmod=755 image/ssh /usr/local/bin/
+COPY --chmod=755 image/ssh /usr/local/bin/ssh-keygen
 COPY --from=build /out/tfagent /usr/local/bin/
 ARG RUNTIME_IMAGE
 ARG VERSION=dev

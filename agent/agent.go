@@ -16,6 +16,7 @@ import (
 	"github.com/tfagent/tfagent/internal/controller/jobs"
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/pipeline"
+	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/system/clock"
 
@@ -131,7 +132,8 @@ type Result struct {
 
 // Run makes one pass over a workspace: it applies a plan that is approved, or else plans and follows
 // applyPolicy. When ctx ends it stops the engine gracefully, saves the state and frees the Lease.
-// The error, which is logged already, is set exactly when the phase is Failed.
+// The error, which is logged already, is set exactly when the phase is Failed. Afterwards it answers
+// any request for a preview, which has no bearing on the result.
 func (a *Agent) Run(ctx context.Context, name string) (Result, error) {
 	return a.once(ctx, name, run.Commanded)
 }
@@ -143,7 +145,8 @@ func (a *Agent) RunIfDue(ctx context.Context, name string) (Result, error) {
 
 func (a *Agent) once(ctx context.Context, name string, mode run.Mode) (Result, error) {
 	var options observe.Options
-	if assignment := os.Getenv(jobs.AssignmentVariable); assignment != "" {
+	assignment := os.Getenv(jobs.AssignmentVariable)
+	if assignment != "" {
 		options.Assigned = func(w observe.Workspace) bool {
 			return jobs.Assignment(w.Spec.Settings.Job, w.Labelled()) == assignment
 		}
@@ -151,13 +154,21 @@ func (a *Agent) once(ctx context.Context, name string, mode run.Mode) (Result, e
 	workspace := a.env.Workspace(name, options)
 	status := workspace.Once(ctx, mode)
 	workspace.Close()
-	a.disk.TrimCache()
 	a.flush(ctx)
+	if assignment == "" && ctx.Err() == nil { // a Job leaves previews to its server
+		a.previews().AnswerOnce(ctx, name)
+	}
+	a.disk.TrimCache()
 	result := Result{Phase: string(status.Phase), Reason: string(status.Reason), Message: status.Message, Run: status.Number(), Plan: status.Plan}
 	if status.Phase == lifecycle.Failed {
 		return result, errors.New(status.Message)
 	}
 	return result, nil
+}
+
+func (a *Agent) previews() preview.Environment {
+	env := a.env
+	return preview.Environment{Client: env.Client, States: env.States, Namespace: env.Namespace, Dir: env.Dir, Pipeline: env.Pipeline, Patience: env.LeaseDuration, Log: env.Log}
 }
 
 // flush gives notifications time to leave, after the Lease is free. After a signal there is little.

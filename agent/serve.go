@@ -17,6 +17,8 @@ type ServeOptions struct {
 	Workspace string
 	// Concurrency is how many workspaces run at a time. The default is 1.
 	Concurrency int
+	// PreviewConcurrency is how many previews are made at a time, besides the runs. The default is 1.
+	PreviewConcurrency int
 	// Spread is the longest that a scheduled run is put off, so that equal schedules do not start together.
 	Spread time.Duration
 	// Jobs, if set, has each run made in a Job.
@@ -43,6 +45,7 @@ func (a *Agent) Serve(ctx context.Context, options ServeOptions) error {
 	return controller.Serve(ctx, a.env, controller.Options{
 		Workspace: options.Workspace, Concurrency: options.Concurrency, Spread: options.Spread,
 		Jobs: (*controller.JobOptions)(options.Jobs), Listener: options.Listener, Disk: &a.disk,
+		Previews: a.previews(), PreviewConcurrency: options.PreviewConcurrency,
 	})
 }
 

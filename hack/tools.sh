@@ -7,7 +7,7 @@ set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
 readonly PROMETHEUS=2.42.0 HELM=3.19.0 ACTIONLINT=1.7.12
-readonly REGISTRY=2.8.2 ORAS=1.2.3 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18
+readonly REGISTRY=2.8.2 ORAS=1.2.3 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5
 readonly AWS_PROVIDER=6.46.0 MOTO=5.1.22
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
 readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0 archive=2.7.1)
@@ -154,6 +154,8 @@ group_test() {
   link bin/git-lfs debian:git-lfs $GIT_LFS "$url/git-lfs-$os-$arch-v$GIT_LFS.tar.gz" "$url/sha256sums.asc" version
   url=https://github.com/seaweedfs/seaweedfs/releases/download/$SEAWEEDFS/${os}_$arch.tar.gz
   link bin/weed seaweedfs $SEAWEEDFS "$url" "$url.md5" version
+  url=https://dl.gitea.com/gitea/$GITEA/gitea-$GITEA-$os-$arch
+  file_pattern='gitea*' link bin/gitea gitea $GITEA "$url" "$url.sha256" --version
   for each in "${OLDER_TERRAFORM[@]}"; do terraform "$each"; done
   for each in "${PROVIDERS[@]}"; do provider "${each%=*}" "${each#*=}"; done
 }

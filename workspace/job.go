@@ -14,6 +14,8 @@ import (
 type Job struct {
 	// The pod's service account, which the operator must have allowed. The default is the template's.
 	ServiceAccountName string `yaml:"serviceAccountName"`
+	// The service account of its previews, which the operator must have allowed too. The default is that of its runs.
+	PreviewServiceAccountName string `yaml:"previewServiceAccountName" json:"-"`
 	// The container's resources. The default for each is the template's.
 	Resources Resources `yaml:"resources"`
 	// Labels that the node must have, besides those in the template.
@@ -38,6 +40,7 @@ type Quantities struct {
 
 func (c checker) job(job Job) {
 	c.objectName("job.serviceAccountName", job.ServiceAccountName)
+	c.objectName("job.previewServiceAccountName", job.PreviewServiceAccountName)
 	c.quantities("job.resources.requests", job.Resources.Requests)
 	c.quantities("job.resources.limits", job.Resources.Limits)
 	for _, key := range slices.Sorted(maps.Keys(job.NodeSelector)) {

@@ -52,6 +52,7 @@ func (c checker) settings(s *Settings) {
 	c.variables(s)
 	c.dependencies(s)
 	c.job(s.Job)
+	c.pullRequests(s)
 	c.env(s)
 	c.gates(s)
 	c.notifications(s.Notifications)

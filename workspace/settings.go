@@ -45,6 +45,10 @@ type Settings struct {
 	DeletionPolicy DeletionPolicy `yaml:"deletionPolicy" default:"Keep" enum:"Keep,Destroy"`
 	// How long a deleted ConfigMap has to come back before that destroy starts.
 	DeletionDelay time.Duration `yaml:"deletionDelay" default:"10m"`
+	// Whether people may ask an agent for a preview, which runs their code in its pod. Pull requests do not need it.
+	PreviewPolicy Action `yaml:"previewPolicy" default:"Deny" enum:"Deny,Allow"`
+	// Has `tfagent serve` preview the pull requests into source.git.ref, and report on them.
+	PullRequests *PullRequests `yaml:"pullRequests"`
 	// When `tfagent serve` plans without being asked.
 	Schedule *Schedule `yaml:"schedule"`
 	// While true, an apply finishes and nothing new starts.
@@ -256,7 +260,7 @@ type Outputs struct {
 	ConfigMapName string `yaml:"configMapName"`
 }
 
-// Action is what a rule, a window or overridePolicy does.
+// Action is what a rule, a window, overridePolicy or previewPolicy does.
 type Action string
 
 // The actions.

@@ -13,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/tfagent/tfagent/internal/source/ociref"
+	"github.com/tfagent/tfagent/internal/text/names"
 )
 
 // Source is a remote configuration, and the root module's place in it.
@@ -31,6 +32,14 @@ type Source struct {
 	Watch *[]string `yaml:"watch"`
 	// Which commits start a run: those that change the workspace's inputs, or all.
 	Trigger SourceTrigger `yaml:"trigger" default:"Inputs" enum:"Inputs,AnyCommit"`
+	// Plans only revisions that one of some keys has signed.
+	Verify *Verify `yaml:"verify"`
+}
+
+// Verify names the keys that may sign a source.
+type Verify struct {
+	// A Secret with SSH keys under `allowed_signers`, or armoured OpenPGP keys under names that end in `.asc`.
+	SecretName string `yaml:"secretName" required:"true"`
 }
 
 // Watched returns Watch, which is a pointer so that a Source can be compared.
@@ -91,6 +100,11 @@ func (c checker) source(s Source) {
 	if s.Git != nil {
 		c.git(*s.Git)
 	}
+	if s.Verify != nil {
+		if c.objectName("source.verify.secretName", s.Verify.SecretName); s.Git == nil {
+			c.Problem("source.verify", "only a git source has signatures to check: remove it, or set source.git")
+		}
+	}
 	if s.OCI != nil {
 		_, err := ociref.Parse(s.OCI.Reference)
 		c.check("source.oci.reference", err)
@@ -132,18 +146,13 @@ func (c checker) http(archive *HTTPSource) {
 	c.objectName("source.http.secretName", archive.SecretName)
 }
 
-var (
-	scpLike = regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*:[^:]+$`)
-	gitRef  = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
-)
+var scpLike = regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]*:[^:]+$`)
 
 func (c checker) git(git GitSource) {
 	if strings.Contains(git.URL, "://") || !scpLike.MatchString(git.URL) && !path.IsAbs(git.URL) {
 		c.url("source.git.url", git.URL, "https", "http", "ssh", "file")
 	}
-	if !gitRef.MatchString(git.Ref) || strings.Contains(git.Ref, "..") {
-		c.Problem("source.git.ref", "%q is not a branch, a tag or a full commit ID", git.Ref)
-	}
+	c.check("source.git.ref", names.CheckGitRef(git.Ref))
 	c.objectName("source.git.secretName", git.SecretName)
 }
 

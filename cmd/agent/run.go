@@ -26,6 +26,7 @@ func needsEngines(*cobra.Command, []string) error {
 
 func newRun(o *options) *cobra.Command {
 	var detailed, ifDue bool
+	var order string
 	command := o.onWorkspace(&cobra.Command{
 		Use:   "run NAME",
 		Short: "Make one pass over a workspace, then exit",
@@ -36,6 +37,9 @@ Exit status: 0 done or awaiting approval; 1 failed; 2 changes are left (with --d
 		Example: "  tfagent run network\n  tfagent run network --dir ./infra --detailed-exitcode",
 		PreRunE: needsEngines,
 		RunE: func(command *cobra.Command, arguments []string) error {
+			if order != "" {
+				return o.carryOutOrder(command, arguments[0], order)
+			}
 			return o.withAgent(command.OutOrStdout(), func(a *agent.Agent) error {
 				run := a.Run
 				if ifDue {
@@ -58,6 +62,8 @@ Exit status: 0 done or awaiting approval; 1 failed; 2 changes are left (with --d
 	})
 	o.runFlags(command.Flags())
 	command.Flags().BoolVar(&ifDue, "if-due", false, "make a run only if serve would: for a change, an annotation, the schedule or a retry")
+	command.Flags().StringVar(&order, "preview-order", "", "make the preview that a server has stored under this ID, and no run")
+	command.Flags().Lookup("preview-order").Hidden = true // only a server gives it
 	command.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if changes are left to apply")
 	return command
 }
@@ -75,8 +81,8 @@ on its schedule, and when an annotation asks.`,
 		PreRunE: needsEngines,
 		Args:    takes,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if serve.Concurrency < 1 {
-				return usage("--concurrency must be at least 1")
+			if serve.Concurrency < 1 || serve.PreviewConcurrency < 1 {
+				return usage("--concurrency must be at least 1, and so must --preview-concurrency")
 			}
 			if jobs.Template != "" {
 				serve.Jobs = &jobs
@@ -103,6 +109,7 @@ on its schedule, and when an annotation asks.`,
 	o.runFlags(flags)
 	flags.StringVar(&serve.Workspace, "workspace", "", "the workspace to serve (default: every ConfigMap labelled tfagent.dev/workspace=true)")
 	flags.IntVar(&serve.Concurrency, "concurrency", 2, "how many workspaces run at a time")
+	flags.IntVar(&serve.PreviewConcurrency, "preview-concurrency", 2, "how many previews are made at a time, besides the runs")
 	flags.DurationVar(&serve.Spread, "spread", 30*time.Second, "the longest that a scheduled run is put off, so that equal schedules start apart; 0s with --workspace")
 	flags.StringVar(&jobs.Template, "job-template", "", "a suspended CronJob from which each run gets a Job of its own (default: run in this process)")
 	flags.StringSliceVar(&jobs.ServiceAccounts, "job-service-accounts", nil, "the service accounts that a workspace may pick for its Jobs")

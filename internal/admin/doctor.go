@@ -11,6 +11,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/pipeline"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/internal/text/redact"
@@ -66,16 +67,21 @@ func Doctor(ctx context.Context, env *run.Environment, name, serviceAccount stri
 		{"lease", lifecycle.InternalError, d.checkLease},
 		{"rights", lifecycle.Forbidden, d.checkRights},
 		{"last run", lifecycle.InternalError, d.checkLastRun},
+		{"previews", lifecycle.Forbidden, d.checkPreviewAccount},
+		{"pull requests", lifecycle.ForgeFailed, d.checkPullRequests},
 	} {
 		found, err := check.do(ctx)
+		if err == nil && found == (Finding{}) { // it is of a feature that the workspace does not use
+			continue
+		}
 		if ctx.Err() != nil {
 			return findings, context.Cause(ctx)
 		}
 		if err != nil {
-			found = Finding{Result: "Failed", Reason: string(cmp.Or(run.ReasonOf(err), check.reason)), Message: err.Error()}
+			found = Finding{Result: "Failed", Reason: string(cmp.Or(explain.Reason(err), check.reason)), Message: err.Error()}
 		}
 		found.Check = check.name
-		found.Message = run.Tidy(lifecycle.Outcome{Reason: lifecycle.Reason(found.Reason), Message: found.Message}, d.redactor).Message
+		found.Message = explain.Tidy(lifecycle.Outcome{Reason: lifecycle.Reason(found.Reason), Message: found.Message}, d.redactor).Message
 		if findings = append(findings, found); err != nil {
 			failures = append(failures, errors.New(found.Message))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
+	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/names"
@@ -85,7 +86,7 @@ func forget(ctx context.Context, env *run.Environment, w *run.Workspace, s *run.
 		}
 	}
 	// A write that lost may be the only trace of real resources, so it counts as state.
-	err := cmp.Or(w.Store.Empty(ctx), w.Leases.Snapshots().DropSnapshots(ctx, statestore.Lost), unregister(ctx, env, w.Name, record), dropOutputs(ctx, env, w.Name))
+	err := cmp.Or(w.Store.Empty(ctx), preview.NewStore(env.Client, w.Name).Erase(ctx), w.Leases.Snapshots().DropSnapshots(ctx, statestore.Lost), unregister(ctx, env, w.Name, record), dropOutputs(ctx, env, w.Name))
 	if err == nil && !record.HasState() && record.ID() != "" {
 		err = w.Store.DropSecrets(ctx)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
+	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store"
@@ -266,7 +267,8 @@ func (r renaming) vacate(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := cmp.Or(r.from.Leases.Snapshots().DropSnapshots(ctx), r.from.Store.Empty(ctx), r.from.Store.DropSecrets(ctx), unregister(ctx, r.env, r.from.Name, record)); err != nil {
+	if err := cmp.Or(r.from.Leases.Snapshots().DropSnapshots(ctx), r.from.Store.Empty(ctx), r.from.Store.DropSecrets(ctx),
+		preview.NewStore(r.env.Client, r.from.Name).Erase(ctx), unregister(ctx, r.env, r.from.Name, record)); err != nil {
 		return err
 	}
 	if err := s.Publish(ctx, record.Vacated()); err != nil {

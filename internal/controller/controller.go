@@ -15,6 +15,7 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
+	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/source/poll"
 	"github.com/tfagent/tfagent/internal/store"
@@ -38,6 +39,9 @@ type Options struct {
 	Jobs        *JobOptions
 	Listener    net.Listener
 	Disk        *Disk
+
+	Previews           preview.Environment
+	PreviewConcurrency int
 }
 
 // executor makes a workspace's runs, in this process or in Jobs.
@@ -63,6 +67,7 @@ type controller struct {
 	comparer *comparer
 	watches  *watches
 	executor executor
+	reviews  *reviews
 
 	// idle fires once there has been nothing to do for a moment.
 	idle *time.Timer
@@ -85,6 +90,8 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 		defer c.listen(options.Listener)()
 	}
 	watching, stopWatching := context.WithCancel(ctx)
+	c.reviews = newReviews(watching, c)
+	defer c.reviews.wait()
 	defer stopWatching()
 	defer clock.Every(ctx, env.LeaseDuration/6, c.watches.monitor(env))()
 	if err := c.start(watching); err != nil {
@@ -114,6 +121,9 @@ func (c *controller) start(ctx context.Context) error {
 	err := c.watch(ctx)
 	if err == nil && c.options.Jobs != nil {
 		c.executor, err = newDispatcher(ctx, c)
+	}
+	if err == nil {
+		c.reviews.pulls.Start()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -249,6 +259,7 @@ func (c *controller) statusChanged(name string) {
 	if s := c.known(name); s != nil && c.watches.workspaces.Get(name) == nil {
 		s.workspace.Interrupter.Notice()
 	}
+	c.reviews.pulls.StatusChanged(name)
 	c.queue.Add(name)
 }
 

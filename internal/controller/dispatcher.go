@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,15 +26,24 @@ type JobOptions struct {
 
 // checkAccount refuses an identity that the workspace's runs would not get. options is nil with no Jobs.
 func (options *JobOptions) checkAccount(job workspace.Job) error {
-	switch account := job.ServiceAccountName; {
+	return options.allows("job.serviceAccountName", job.ServiceAccountName)
+}
+
+func (options *JobOptions) allows(field, account string) error {
+	switch {
 	case account == "":
 	case options == nil:
-		return errors.New("job.serviceAccountName is set, and this server runs engines in its own pod: remove it, or serve with --job-template")
+		return fmt.Errorf("%s is set, and this server runs engines in its own pod: remove it, or serve with --job-template", field)
 	case !slices.Contains(options.ServiceAccounts, account):
-		return fmt.Errorf("job.serviceAccountName %s is not allowed: choose one of [%s], or have the operator add it to --job-service-accounts",
-			account, strings.Join(options.ServiceAccounts, ", "))
+		return fmt.Errorf("%s %s is not allowed: choose one of [%s], or have the operator add it to --job-service-accounts",
+			field, account, strings.Join(options.ServiceAccounts, ", "))
 	}
 	return nil
+}
+
+// checkPreviewAccount is checkAccount for a preview. A mistake in its account stops no run.
+func (options *JobOptions) checkPreviewAccount(job workspace.Job) error {
+	return cmp.Or(options.checkAccount(job), options.allows("job.previewServiceAccountName", job.PreviewServiceAccountName))
 }
 
 // jobPoll is how often a Job that has not ended is checked, since time alone can show it stuck or dead.
@@ -43,9 +51,8 @@ const jobPoll = 5 * time.Second
 
 // dispatcher is the executor that makes each run in a Job.
 type dispatcher struct {
-	templateName string
-	templates    kube.Resource[*batchv1.CronJob]
-	tracker      *jobs.Tracker
+	template jobTemplate
+	tracker  *jobs.Tracker
 	// parked are the stuck Jobs, which give up their slots. They are as many as the slots at most,
 	// since they all start at once when what held them is fixed.
 	parked *slots.Slots
@@ -53,8 +60,8 @@ type dispatcher struct {
 
 func newDispatcher(ctx context.Context, c *controller) (*dispatcher, error) {
 	env := c.env
-	d := &dispatcher{templateName: c.options.Jobs.Template, templates: env.Client.CronJobs(env.Namespace), parked: slots.New(c.options.Concurrency, c.queue.Add)}
-	if _, err := d.template(ctx); err != nil && !kube.Transient(err) {
+	d := &dispatcher{template: jobTemplate{c.options.Jobs.Template, env.Client.CronJobs(env.Namespace)}, parked: slots.New(c.options.Concurrency, c.queue.Add)}
+	if _, err := d.template.read(ctx); err != nil && !kube.Transient(err) {
 		return nil, err
 	}
 	d.tracker = jobs.Track(ctx, env.Client, env.Namespace, c.queue.Add)
@@ -69,9 +76,15 @@ func newDispatcher(ctx context.Context, c *controller) (*dispatcher, error) {
 	return d, nil
 }
 
-func (d *dispatcher) template(ctx context.Context) (*batchv1.CronJob, error) {
-	template, err := d.templates.Find(ctx, d.templateName)
-	return template, cmp.Or(err, jobs.CheckTemplate(d.templateName, template))
+// jobTemplate is the CronJob that --job-template names.
+type jobTemplate struct {
+	name     string
+	cronJobs kube.Resource[*batchv1.CronJob]
+}
+
+func (t jobTemplate) read(ctx context.Context) (*batchv1.CronJob, error) {
+	template, err := t.cronJobs.Find(ctx, t.name)
+	return template, cmp.Or(err, jobs.CheckTemplate(t.name, template))
 }
 
 func (d *dispatcher) occupies(name string) bool {
@@ -164,7 +177,7 @@ func occasionOf(s *served) string {
 }
 
 func (d *dispatcher) build(ctx context.Context, s *served) (*batchv1.Job, error) {
-	template, err := d.template(ctx)
+	template, err := d.template.read(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
-	"github.com/tfagent/tfagent/internal/run"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/source/poll"
 	"github.com/tfagent/tfagent/internal/text/digest"
 	"github.com/tfagent/tfagent/internal/text/redact"
@@ -88,7 +88,7 @@ func (s *served) takeAnswer(answer poll.Answer) {
 	}
 	redactor := &redact.Redactor{}
 	redactor.Add(s.seen.Spec.Secrets()...)
-	s.source.outage.Error = run.Tidy(lifecycle.Outcome{Message: answer.Err.Error()}, redactor).Message
+	s.source.outage.Error = explain.Tidy(lifecycle.Outcome{Message: answer.Err.Error()}, redactor).Message
 	if s.source.failures == 0 {
 		s.source.outage.Since = answer.Asked.UTC()
 		s.workspace.Log.Warn("cannot ask the source for its revision; trying at each poll", "error", s.source.outage.Error)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/statestore"
@@ -134,7 +135,7 @@ func (s *served) pass(ctx context.Context, mode run.Mode) (time.Time, error) {
 		}
 		return time.Now().Add(w.Leases.Poll()), nil
 	}
-	if run.ReasonOf(err) == lifecycle.InvalidSpec {
+	if explain.Reason(err) == lifecycle.InvalidSpec {
 		s.complain(ctx, err)
 		return time.Time{}, nil
 	} else if err != nil {

@@ -41,6 +41,7 @@ func (s *served) observe(ctx context.Context) (time.Time, error) {
 	s.workspace.Announcer.Observed(s.seen)
 	wake := s.poll()
 	s.compare()
+	seen.Poll.Forge = s.controller.reviews.pulls.Problem(s.name)
 	if w.fleet != nil {
 		w.fleet.publish(s.name, s.peer())
 	}

@@ -85,8 +85,18 @@ func (c *controller) watch(ctx context.Context) error {
 
 func (c *controller) watchOne(ctx context.Context, name string) error {
 	w, configMaps := c.watches, c.env.Client.ConfigMaps(c.env.Namespace)
-	w.workspaces = configMaps.Remembering().WatchName(ctx, name, c.configMapChanged)
-	w.statuses = configMaps.WatchName(ctx, names.Status(name), func(string) { c.statusChanged(name) })
+	assigned := make(chan struct{})
+	w.workspaces = configMaps.Remembering().WatchName(ctx, name, func(string) {
+		<-assigned
+		c.configMapChanged(name)
+		c.reviews.workspaceChanged(name, w.workspaces.Get(name))
+	})
+	w.statuses = configMaps.WatchName(ctx, names.Status(name), func(string) {
+		<-assigned
+		c.statusChanged(name)
+	})
+	close(assigned)
+	c.reviews.previews.Expire(name)
 	c.queue.Add(name)
 	if c.env.Dir != "" {
 		c.pollFolder(ctx)
@@ -97,8 +107,17 @@ func (c *controller) watchOne(ctx context.Context, name string) error {
 func (c *controller) watchAll(ctx context.Context) error {
 	w, configMaps := c.watches, c.env.Client.ConfigMaps(c.env.Namespace)
 	w.fleet = newFleet(c.queue.Add, c.env.Log)
-	w.workspaces = configMaps.Remembering().WatchLabels(ctx, names.WorkspaceSelector, func(configMap *corev1.ConfigMap) { c.configMapChanged(configMap.Name) })
+	assigned := make(chan struct{})
+	w.workspaces = configMaps.Remembering().WatchLabels(ctx, names.WorkspaceSelector, func(configMap *corev1.ConfigMap) {
+		<-assigned
+		name := configMap.Name
+		if c.configMapChanged(name); w.workspaces.Get(name) == nil {
+			configMap = nil
+		}
+		c.reviews.workspaceChanged(name, configMap)
+	})
 	w.statuses = configMaps.WatchLabels(ctx, kube.OwnerLabel, func(configMap *corev1.ConfigMap) {
+		<-assigned
 		if workspace, isStatus := names.OfStatus(configMap.Name); isStatus {
 			c.statusChanged(workspace)
 		} else if name, holdsClaims := rollout.OfClaims(configMap.Name); holdsClaims {
@@ -107,13 +126,18 @@ func (c *controller) watchAll(ctx context.Context) error {
 	})
 	w.fleet.owned = w.statuses
 	var rollouts *kube.Watch[*corev1.ConfigMap]
-	assigned := make(chan struct{})
 	rollouts = configMaps.WatchLabels(ctx, rollout.Selector, func(configMap *corev1.ConfigMap) {
 		<-assigned
 		w.fleet.setRollout(configMap.Name, rollouts.Get(configMap.Name))
 	})
 	close(assigned)
-	return w.await(ctx, w.workspaces, w.statuses, rollouts)
+	err := w.await(ctx, w.workspaces, w.statuses, rollouts)
+	for _, configMap := range w.statuses.All() {
+		if owner := configMap.Labels[kube.OwnerLabel]; configMap.Name == names.Previews(owner) {
+			c.reviews.previews.Expire(owner)
+		}
+	}
+	return err
 }
 
 // pollFolder compares file times, which unlike inotify works on every kind of volume.
@@ -124,6 +148,7 @@ func (c *controller) pollFolder(ctx context.Context) {
 		if stamp := folder.Stamp(); stamp != last {
 			last = stamp
 			c.queue.Add(c.options.Workspace)
+			c.reviews.workspaceChanged(c.options.Workspace, c.watches.workspaces.Get(c.options.Workspace))
 		}
 	})
 }

@@ -43,7 +43,11 @@ func Decide(proposal Proposal, gates ...Gate) (strongest lifecycle.Verdict) {
 
 // Gates returns the gates that validated settings call for. They are for one proposal.
 func Gates(settings *workspace.Settings) []Gate {
-	gates := []Gate{applyPolicy{settings}, Windows(settings)}
+	return append([]Gate{applyPolicy{settings}, Windows(settings)}, Rules(settings)...)
+}
+
+// Rules are the gates that judge by the plan alone.
+func Rules(settings *workspace.Settings) (gates []Gate) {
 	input := &ruleInput{}
 	for i, r := range settings.Rules {
 		gates = append(gates, rule{r, i, input})

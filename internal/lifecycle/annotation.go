@@ -24,6 +24,8 @@ const (
 	OneOff   Annotation = "tfagent.dev/one-off"
 	Reject   Annotation = "tfagent.dev/reject"
 	Override Annotation = "tfagent.dev/override"
+	// Preview holds JSON. It never reaches the record.
+	Preview Annotation = "tfagent.dev/preview"
 	// ApprovedBy and Why sign a decision. Signs names that decision, for a signature that repeats the last.
 	ApprovedBy Annotation = "tfagent.dev/approved-by"
 	Why        Annotation = "tfagent.dev/reason"

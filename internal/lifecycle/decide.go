@@ -119,6 +119,13 @@ func (r *Record) noteWithoutRun(seen Observation) (changed bool) {
 	if down := !r.outage.Since.IsZero(); down && (seen.Poll.Reachable || seen.Source == "") || !down && !seen.Poll.Outage.Since.IsZero() {
 		r.outage, changed = seen.Poll.Outage, true
 	}
+	problem := seen.Poll.Forge
+	if seen.Settings != nil && seen.Settings.PullRequests == nil && !seen.Unreadable {
+		problem = new("")
+	}
+	if problem != nil && *problem != r.facts.ForgeProblem && len(r.runs) > 0 {
+		r.facts.ForgeProblem, changed = *problem, true
+	}
 	return changed
 }
 

@@ -91,6 +91,8 @@ type Poll struct {
 	Outage Outage
 	// Inputs is the digest of the record's scope at the observed revision, once that is known.
 	Inputs string
+	// Forge is why pull requests are not followed, or empty if nothing is wrong. It is nil for an agent that cannot tell.
+	Forge *string
 }
 
 // Outage is a source that has failed several polls in a row. Error is redacted.

@@ -54,6 +54,8 @@ const (
 	Locked               Reason = "Locked"
 	InvalidSpec          Reason = "InvalidSpec"
 	FetchFailed          Reason = "FetchFailed"
+	Unsigned             Reason = "Unsigned"
+	ForgeFailed          Reason = "ForgeFailed"
 	InstallFailed        Reason = "InstallFailed"
 	InitFailed           Reason = "InitFailed"
 	PlanFailed           Reason = "PlanFailed"
@@ -80,7 +82,9 @@ const (
 )
 
 // Retried is false of the failures that only a person or a change can cure.
-func (r Reason) Retried() bool { return r != InvalidSpec && r != PolicyDenied && r != Cancelled }
+func (r Reason) Retried() bool {
+	return r != InvalidSpec && r != PolicyDenied && r != Cancelled && r != Unsigned
+}
 
 // Chosen reports changes that are left because a person decided so.
 func (r Reason) Chosen() bool { return r == Rejected || r == PartiallyApplied }

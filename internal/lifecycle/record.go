@@ -106,6 +106,8 @@ type Facts struct {
 	Source string `json:"source,omitempty"`
 	// Scope is the part of it that the last run depended on.
 	Scope Scope `json:"scope,omitzero"`
+	// ForgeProblem is why pull requests are not followed. It is redacted.
+	ForgeProblem string `json:"forgeProblem,omitempty"`
 	// HadKeys reports that the ConfigMap held keys, so that it is missed if it goes.
 	HadKeys bool `json:"hadKeys,omitempty"`
 	// FromDir reports a workspace that runs with --dir, whose settings others cannot read.

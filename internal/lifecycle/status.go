@@ -44,6 +44,7 @@ type Status struct {
 	HasState        string `json:"hasState"`
 	DeletionPolicy  string `json:"deletionPolicy"`
 	DeletedTime     string `json:"deletedTime"`
+	ForgeProblem    string `json:"forgeProblem"`
 	FormatVersion   string `json:"formatVersion"`
 }
 
@@ -153,6 +154,7 @@ func (r Record) Status() Status {
 		DependsOn:       strings.Join(r.facts.DependsOn, " "),
 		Available:       strconv.FormatBool(!r.Partial() && !r.Failing()),
 		AvailableTime:   timestamp(r.facts.ReadySince),
+		ForgeProblem:    r.facts.ForgeProblem,
 		FormatVersion:   FormatVersion,
 	}
 	if len(r.runs) > 0 {

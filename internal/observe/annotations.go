@@ -77,19 +77,25 @@ func ParseOneOff(text string) (id string, request lifecycle.OneOffRequest) {
 		return text, lifecycle.OneOffRequest{Problem: fmt.Sprintf("it is over %d KiB: target a module, or ask for fewer addresses", maxOneOff>>10)}
 	}
 	var value OneOff
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&value)
-	if err == nil && decoder.InputOffset() != int64(len(text)) {
-		err = errors.New("text follows the object")
-	}
-	if err != nil {
-		err = fmt.Errorf(`%.200s: write it like {"id": "1", "targets": ["module.db"], "replace": [], "refreshOnly": false}`, err.Error())
-	}
+	err := DecodeRequest(text, &value, `{"id": "1", "targets": ["module.db"], "replace": [], "refreshOnly": false}`)
 	if err = cmp.Or(err, value.check()); err != nil {
 		return cmp.Or(value.ID, text), lifecycle.OneOffRequest{Problem: logs.Printable(err.Error())}
 	}
 	return value.ID, lifecycle.OneOffRequest{Operation: value.Operation}
+}
+
+// DecodeRequest reads an annotation that holds one JSON object. Its error shows the example.
+func DecodeRequest[T any](text string, into *T, example string) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil && decoder.InputOffset() != int64(len(text)) {
+		err = errors.New("text follows the object")
+	}
+	if err != nil {
+		return fmt.Errorf("%.200s: write it like %s", err.Error(), example)
+	}
+	return nil
 }
 
 func (o OneOff) check() error {

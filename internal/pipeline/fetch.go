@@ -30,6 +30,8 @@ type Spec struct {
 	Folder source.Folder
 	Digest string
 	Values inputs.Values
+	// Change is set for a preview.
+	Change source.Change
 }
 
 // Env is the agent's environment, less its own settings, with the workspace's on top.
@@ -86,19 +88,44 @@ func (p *Pipeline) ResolveAt(ctx context.Context, spec Spec, revision string) (S
 
 // Poll returns the revision that a remote source has now. It uses no workspace's folder.
 func Poll(ctx context.Context, options Options, spec Spec) (revision string, err error) {
+	err = withPrivateDir(options, func(private string) error {
+		resolved, err := resolve(ctx, options, private, spec, "")
+		revision = resolved.Revision
+		return err
+	})
+	return revision, err
+}
+
+// WithHistory calls use with the history of a git source. It uses no workspace's folder.
+func WithHistory(options Options, spec Spec, use func(source.History) error) error {
+	return withPrivateDir(options, func(private string) error {
+		history, err := source.OpenHistory(spec.Settings.Source, spec.sourceOptions(options, private))
+		if err != nil {
+			return err
+		}
+		return use(history)
+	})
+}
+
+func withPrivateDir(options Options, use func(private string) error) error {
 	private, err := scratchDir(options.WorkDir, ".poll")
 	if err != nil {
-		return "", err
+		return err
 	}
-	resolved, err := resolve(ctx, options, private, spec, "")
-	return resolved.Revision, errors.Join(err, os.RemoveAll(private))
+	return errors.Join(use(private), os.RemoveAll(private))
+}
+
+func (s Spec) sourceOptions(options Options, private string) source.Options {
+	return source.Options{CacheDir: options.Installer.CacheDir, PrivateDir: private, Secret: s.Values.SourceSecret, Signers: s.Values.Signers, Env: s.Env()}
 }
 
 func resolve(ctx context.Context, options Options, private string, spec Spec, revision string) (s Source, err error) {
 	s = Source{Spec: spec, Env: spec.Env()}
-	s.remote, err = source.Open(spec.Settings.Source, source.Options{
-		CacheDir: options.Installer.CacheDir, PrivateDir: private, Secret: spec.Values.SourceSecret, Env: s.Env,
-	})
+	if spec.Change == (source.Change{}) {
+		s.remote, err = source.Open(spec.Settings.Source, spec.sourceOptions(options, private))
+	} else {
+		s.remote, err = source.OpenChange(spec.Settings.Source, spec.Change, spec.sourceOptions(options, private))
+	}
 	if err != nil {
 		return Source{}, lifecycle.Invalid(err)
 	}
@@ -130,6 +157,13 @@ func (c Configuration) settings() *workspace.Settings { return c.Source.Spec.Set
 
 // Backend is the root module's backend block, with the arguments that are given to it.
 func (c Configuration) Backend() tfconfig.Backend { return c.backend.block }
+
+// Scope is the part of the remote source that it is known to read before init has fetched any modules.
+func (c Configuration) Scope() lifecycle.Scope {
+	scope := c.tree.reach.scope
+	scope.Whole = c.Inputs.Scope.Whole
+	return scope
+}
 
 // HasLockFile reports that the source chooses its providers' versions.
 func (c Configuration) HasLockFile() bool { return c.tree.lockFile != nil }

@@ -154,6 +154,19 @@ func (p Prepared) savedJSON() (*tfjson.Plan, string) {
 	return decoded, string(data)
 }
 
+// ChangedOutputs names the outputs that an inspected plan would change, add or remove.
+func (p Plan) ChangedOutputs() (names []string) {
+	if p.decoded == nil {
+		return nil
+	}
+	for name, change := range p.decoded.OutputChanges {
+		if !change.Actions.NoOp() {
+			names = append(names, name)
+		}
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
 // Proposal describes the plan to the state machine.
 func (p Plan) Proposal(redactor *redact.Redactor) lifecycle.Proposal {
 	proposal := lifecycle.Proposal{Counts: p.Summary.Counts, Digest: p.Summary.Digest, Fingerprint: p.Summary.Digest}

@@ -3,8 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -148,15 +146,23 @@ func (c Configuration) Newer(ctx context.Context) (lifecycle.Relevance, error) {
 
 // Compare fetches a revision, and returns the digest that a scope has there. It uses no workspace's folder.
 func Compare(ctx context.Context, options Options, spec Spec, revision string, scope lifecycle.Scope) (sum string, err error) {
-	private, err := scratchDir(options.WorkDir, ".poll")
-	if err != nil {
-		return "", err
-	}
-	from, err := resolve(ctx, options, private, spec, revision)
-	if err == nil {
-		sum, err = digestAt(ctx, from.remote, revision, scope)
-	}
-	return sum, errors.Join(err, os.RemoveAll(private))
+	ctx, cancel := context.WithTimeout(ctx, spec.Settings.Timeout)
+	defer cancel()
+	err = withPrivateDir(options, func(private string) error {
+		from, err := resolve(ctx, options, private, spec, revision)
+		if err == nil {
+			sum, err = digestAt(ctx, from.remote, revision, scope)
+		}
+		return err
+	})
+	return sum, err
+}
+
+// Holds reports whether a scope has the same files in a folder as when it was found.
+func Holds(scope lifecycle.Scope, files source.Folder) bool {
+	subset := source.Subset(scope.Subset)
+	sum, err := subset.Digest(files)
+	return err == nil && scopeDigest(subset, sum) == scope.Digest
 }
 
 func digestAt(ctx context.Context, remote source.Remote, revision string, scope lifecycle.Scope) (sum string, err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/report"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
@@ -92,7 +93,7 @@ func auditAttrs(entry lifecycle.AuditEntry) []slog.Attr {
 
 // Show puts an outcome in the status and not in the record. It reports whether its reason is new there.
 func (a *Announcer) Show(ctx context.Context, record lifecycle.Record, outcome lifecycle.Outcome) (isNew bool) {
-	was, written, err := a.store.ShowWithoutLease(ctx, record.Status(), Tidy(outcome, &redact.Redactor{}))
+	was, written, err := a.store.ShowWithoutLease(ctx, record.Status(), explain.Tidy(outcome, &redact.Redactor{}))
 	if err != nil {
 		a.log.Warn("could not write the status", "error", err)
 	}
@@ -101,7 +102,7 @@ func (a *Announcer) Show(ctx context.Context, record lifecycle.Record, outcome l
 
 // ShowAndTell is Show, and tells of the outcome once however many replicas show it.
 func (a *Announcer) ShowAndTell(ctx context.Context, record lifecycle.Record, outcome lifecycle.Outcome) {
-	if outcome = Tidy(outcome, &redact.Redactor{}); a.Show(ctx, record, outcome) {
+	if outcome = explain.Tidy(outcome, &redact.Redactor{}); a.Show(ctx, record, outcome) {
 		a.log.Warn(outcome.String())
 		a.tell(ctx, report.News{Outcome: outcome, Changed: true, Record: record})
 	}
@@ -113,7 +114,7 @@ func (a *Announcer) GiveUp(ctx context.Context, record lifecycle.Record, problem
 	if locked && problem != nil {
 		err = problem
 	}
-	outcome := failedOutcome(ctx, err, &redact.Redactor{})
+	outcome := explain.Outcome(ctx, err, &redact.Redactor{})
 	a.log.Error(outcome.String())
 	if a.uid == "" && !record.Deleting() || outcome.Reason == lifecycle.Interrupted || outcome.Reason == lifecycle.APIError {
 		return outcome

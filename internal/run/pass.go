@@ -17,6 +17,7 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/report"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/system/clock"
@@ -267,9 +268,7 @@ func (w *Workspace) complete(ctx context.Context, s *Session, pass Pass) (seen l
 		seen.Observed.Revision, err = pipeline.Poll(ctx, w.env.Pipeline, s.Seen.Spec)
 		seen.Poll.Failed = err != nil
 		if scope, may := record.ToCompare(seen); may {
-			comparing, cancel := context.WithTimeout(ctx, seen.Settings.Timeout)
-			defer cancel()
-			seen.Poll.Inputs, _ = pipeline.Compare(comparing, w.env.Pipeline, s.Seen.Spec, seen.Observed.Revision, scope) // the run reports a failure
+			seen.Poll.Inputs, _ = pipeline.Compare(ctx, w.env.Pipeline, s.Seen.Spec, seen.Observed.Revision, scope) // the run reports a failure
 		}
 	}
 	seen, _, err = gate.Turn{Namespace: pass.Namespace, Seen: seen, Upstream: s.Seen.Upstream, Record: record, Now: now()}.Release(ctx)
@@ -286,7 +285,7 @@ func (w *Workspace) recordDecision(ctx context.Context, s *Session, record lifec
 		w.Log.Info("the new revision changes none of the workspace's inputs, so it starts no run", "revision", record.Facts().Observed.Revision)
 	}
 	dropUnused(ctx, w, before, record)
-	was, is := before.Status().Outcome(), Tidy(record.Status().Outcome(), &redact.Redactor{})
+	was, is := before.Status().Outcome(), explain.Tidy(record.Status().Outcome(), &redact.Redactor{})
 	changed := is.Phase != was.Phase && is.Phase != "" || is.Phase == lifecycle.Failed && is.Reason != was.Reason && is.Reason != lifecycle.PlanStale
 	if decision.Answered || changed {
 		w.Log.Info(is.String())

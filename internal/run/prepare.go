@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/store/outputs"
@@ -70,7 +71,7 @@ func (r *run) moveToState(ctx context.Context, config pipeline.Configuration) er
 		if err != nil {
 			return err
 		}
-		if _, err := record.Vet(found, s.Seen.Observation); ReasonOf(err) == lifecycle.StateMoved {
+		if _, err := record.Vet(found, s.Seen.Observation); explain.Reason(err) == lifecycle.StateMoved {
 			return err
 		}
 	}

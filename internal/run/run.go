@@ -15,6 +15,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/report"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/system/clock"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
@@ -75,7 +76,7 @@ func (w *Workspace) run(ctx context.Context, s *Session, record lifecycle.Record
 }
 
 func (r *run) tidyOutcome(outcome lifecycle.Outcome) lifecycle.Outcome {
-	return Tidy(outcome, r.console.Redactor)
+	return explain.Tidy(outcome, r.console.Redactor)
 }
 
 // bound returns the context of the steps. It ends on a signal, the timeout, an interruption or danger to the Lease.
@@ -135,7 +136,7 @@ func (r *run) finish(before, ended lifecycle.Record, request lifecycle.Request, 
 	if err := r.recordEnd(ctx, before, ended, transcript); err != nil {
 		log.Error("could not record the end of the run; the next run will count it as interrupted", "error", err)
 		if outcome.Phase != lifecycle.Failed {
-			outcome = failedOutcome(ctx, err, r.console.Redactor)
+			outcome = explain.Outcome(ctx, err, r.console.Redactor)
 		}
 	}
 	r.workspace.Announcer.tell(ctx, report.News{

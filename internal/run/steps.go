@@ -9,6 +9,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
+	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/runner"
@@ -71,7 +72,7 @@ func (r *run) step(ctx context.Context, name string, reason lifecycle.Reason, do
 		r.console.Log.Info("step finished", append([]any{"step", name, "took", took}, findings...)...)
 		return nil
 	}
-	failure := explain(ctx, state.AdviseOnLock(err, r.session.Location, r.workspace.Name), reason)
+	failure := explain.Failure(ctx, state.AdviseOnLock(err, r.session.Location, r.workspace.Name), reason)
 	if cut := r.machine.Record().CutOff(); failure.Reason == lifecycle.Locked && cut.Run != 0 {
 		r.machine.Warn(fmt.Sprintf("run %d was cut off during its apply, so the lock is probably its own", cut.Run))
 	}
@@ -104,7 +105,7 @@ func (r *run) access(dir *workdir.Dir) state.Access {
 func (r *run) recoverUnsaved(ctx context.Context) (*workdir.Dir, error) {
 	dir, err := r.workspace.Pipeline.Open(r.session.Record().ID())
 	if err != nil {
-		return nil, explain(ctx, err, lifecycle.InternalError)
+		return nil, explain.Failure(ctx, err, lifecycle.InternalError)
 	}
 	if !dir.HasUnsaved() || r.machine.Record().State().Location != r.session.Location {
 		return dir, nil

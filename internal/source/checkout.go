@@ -19,12 +19,19 @@ type checkout struct {
 // stamp names the commit that is checked out, and is absent while git works.
 func (c checkout) stamp() string { return filepath.Join(c.dir, ".git", "tfagent-checkout") }
 
+func (g *git) cacheKey() string {
+	if keepsPointers(g.options.Env) {
+		return "sparse git with LFS pointers " + g.URL + string(g.use)
+	}
+	return "sparse git " + g.URL + string(g.use) // an earlier release would take part of a checkout for all of it
+}
+
 // Use lets any number read at once, and has the checkout alone only to change it.
 func (g *git) Use(ctx context.Context, commit string, read func(Folder) error) error {
-	key := "sparse git " + g.URL // an earlier release would take part of a checkout for all of it
-	if keepsPointers(g.options.Env) {
-		key = "sparse git with LFS pointers " + g.URL
+	if err := g.verify(ctx, commit); err != nil {
+		return err
 	}
+	key := g.cacheKey()
 	err := sharingEntry(ctx, g.options.CacheDir, key, func(dir string) error {
 		current, _ := os.ReadFile(checkout{g, dir}.stamp())
 		held, err := readCone(dir)
@@ -47,28 +54,57 @@ func (g *git) Use(ctx context.Context, commit string, read func(Folder) error) e
 	})
 }
 
+// withObjects has the repository alone, for work that leaves the work tree as it is.
+func (g *git) withObjects(ctx context.Context, work func(dir string) error) error {
+	return withEntry(ctx, g.options.CacheDir, g.cacheKey(), func(dir string) error {
+		c := checkout{g, dir}
+		current, _, err := c.open(ctx)
+		if err != nil {
+			return err
+		}
+		return c.unstamped(ctx, current, func() error { return work(dir) })
+	})
+}
+
+// open returns the commit that is checked out, if any, and its cone.
+func (c checkout) open(ctx context.Context) (current string, held *cone, err error) {
+	stamp, stampErr := os.ReadFile(c.stamp())
+	if held, err = readCone(c.dir); stampErr == nil && err == nil {
+		return string(stamp), held, nil
+	}
+	held = &cone{dirs: map[string]bool{}, checkout: c.dir}
+	return "", held, c.create(ctx, held) // a git that was killed leaves lock files
+}
+
+// unstamped puts the stamp back after work, unless git was killed.
+func (c checkout) unstamped(ctx context.Context, current string, work func() error) error {
+	err := os.RemoveAll(c.stamp())
+	if err == nil {
+		err = work()
+	}
+	if err != nil && (ctx.Err() != nil || stall.Is(err)) {
+		return err
+	}
+	return errors.Join(err, os.WriteFile(c.stamp(), []byte(current), 0o600))
+}
+
 func (c checkout) moveTo(ctx context.Context, commit string) (*cone, error) {
-	current, stampErr := os.ReadFile(c.stamp())
-	held, err := readCone(c.dir)
-	if stampErr != nil || err != nil { // a git that was killed leaves lock files
-		current, held = nil, &cone{dirs: map[string]bool{}, checkout: c.dir}
-		if err := c.create(ctx, held); err != nil {
-			return nil, err
-		}
-	} else if string(current) == commit {
-		return held, nil
+	current, held, err := c.open(ctx)
+	if err != nil || current == commit {
+		return held, err
 	}
-	if err := os.RemoveAll(c.stamp()); err != nil {
+	obtain := func() error { return c.git.fetch(ctx, c.dir, commit) }
+	if c.git.merge != (Merge{}) { // the cache may have been trimmed since it was made
+		obtain = func() error {
+			_, err := c.git.mergeIn(ctx, c.dir, c.git.merge)
+			return err
+		}
+	}
+	if err := c.unstamped(ctx, current, obtain); err != nil {
 		return nil, err
 	}
-	if err := c.git.fetch(ctx, c.dir, commit); err != nil {
-		if ctx.Err() == nil && !stall.Is(err) { // git was not killed, so the repository is sound and worth keeping
-			err = errors.Join(err, os.WriteFile(c.stamp(), current, 0o600))
-		}
-		return nil, err
-	}
-	if len(current) > 0 && c.attributesDiffer(ctx, string(current), commit) { // without an index, git writes every file anew
-		if err := os.RemoveAll(filepath.Join(c.dir, ".git", "index")); err != nil {
+	if current != "" && c.attributesDiffer(ctx, current, commit) { // without an index, git writes every file anew
+		if err := errors.Join(os.RemoveAll(c.stamp()), os.RemoveAll(filepath.Join(c.dir, ".git", "index"))); err != nil {
 			return nil, err
 		}
 	}

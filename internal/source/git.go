@@ -21,14 +21,29 @@ type git struct {
 	workspace.GitSource
 	options Options
 	env     []string
+	use     purpose
+	// merge is set if the source stands for the merge of two commits.
+	merge Merge
+	// verified is the last commit whose signatures were found good.
+	verified string
 }
+
+// purpose keeps the checkouts of a repository apart, so that no preview makes a run wait.
+type purpose string
+
+const (
+	forRuns     purpose = ""
+	forPreviews purpose = " for previews"
+	// forMerges has all of the history. The others have only the commits that they check out.
+	forMerges purpose = " with history"
+)
 
 var (
 	fullCommit  = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 	shortCommit = regexp.MustCompile(`^[0-9a-fA-F]{6,39}$`)
 )
 
-func openGit(settings workspace.GitSource, options Options) (Remote, error) {
+func openGit(settings workspace.GitSource, options Options) (*git, error) {
 	env, err := gitEnv(settings, options)
 	return &git{GitSource: settings, options: options, env: env}, err
 }
@@ -37,6 +52,9 @@ func (g *git) Env() []string { return g.env }
 
 // Resolve returns a commit ID. A tag wins over a branch of the same name, as in git itself.
 func (g *git) Resolve(ctx context.Context) (string, error) {
+	if g.merge != (Merge{}) {
+		return g.mergeCommit(ctx)
+	}
 	if fullCommit.MatchString(g.Ref) {
 		return strings.ToLower(g.Ref), nil
 	}
@@ -55,10 +73,14 @@ func (g *git) Resolve(ctx context.Context) (string, error) {
 			return commit, nil
 		}
 	}
-	if shortCommit.MatchString(g.Ref) {
-		return "", fmt.Errorf("%s has no branch or tag %q: if that is a commit, give all 40 digits in source.git.ref", g.URL, g.Ref)
+	field := "source.git.ref"
+	if g.use == forPreviews {
+		field = "the preview's ref, after pushing it"
 	}
-	return "", fmt.Errorf("%s has no branch or tag %q: correct source.git.ref", g.URL, g.Ref)
+	if shortCommit.MatchString(g.Ref) {
+		return "", fmt.Errorf("%s has no branch or tag %q: if that is a commit, give all 40 digits in %s", g.URL, g.Ref, field)
+	}
+	return "", fmt.Errorf("%s has no branch or tag %q: correct %s", g.URL, g.Ref, field)
 }
 
 // Describe returns a commit's author and subject. Both are empty for any other kind of source.
@@ -83,9 +105,15 @@ func (g *git) fetch(ctx context.Context, dir, commit string) error {
 	if _, err := g.run(ctx, dir, "config", "remote.origin.url", g.URL); err != nil {
 		return err
 	}
+	arguments, keptAs := []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules"}, digest.Text(g.Ref)
+	if g.use != forMerges {
+		arguments = append(arguments, "--depth=1")
+	}
+	if g.use != forRuns { // branches come and go, so they share a bounded number of refs
+		keptAs = commit[:2]
+	}
 	fetch := func(what string) error {
-		_, err := g.run(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "origin",
-			"+"+what+":refs/tfagent/"+digest.Text(g.Ref))
+		_, err := g.run(ctx, dir, append(arguments, "origin", "+"+what+":refs/tfagent/"+keptAs)...)
 		return err
 	}
 	err := fetch(commit)
@@ -118,10 +146,10 @@ func (g *git) runWith(ctx context.Context, dir string, settings []string, argume
 	case stall.Is(err):
 		return "", fmt.Errorf("git %s of %s: %w (%s)", arguments[0], g.URL, err, silenceAdvice)
 	case stderr.Len() == 0:
-		return "", fmt.Errorf("git %s: %w", arguments[0], err)
+		return stdout.String(), fmt.Errorf("git %s: %w", arguments[0], err)
 	}
 	said := strings.Join(strings.Fields(stderr.String()), " ")
-	return "", fmt.Errorf("git %s of %s: %.1000s%s", arguments[0], g.URL, said, advice(said))
+	return stdout.String(), fmt.Errorf("git %s of %s: %.1000s%s", arguments[0], g.URL, said, advice(said))
 }
 
 // wait runs a command to its end. One that talks to a server is killed when that goes silent.
@@ -164,6 +192,7 @@ func advice(said string) string {
 		{"certificate", "put the server's CA under ca.crt in the Secret that source.git.secretName names"},
 		{"failed to fetch some objects", "check that the LFS objects are pushed, and that the pod can reach their server"},
 		{"submodule", "check that the submodule's pinned commit is pushed and that the credential can read it"},
+		{"unrelated histories", "start the branch from the one that it is to be merged into"},
 		{"not our ref", "check source.git.ref"},
 	} {
 		if strings.Contains(said, known.symptom) {

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,8 @@ type Options struct {
 	PrivateDir string
 	// Secret is the data of the Secret that the settings name.
 	Secret map[string][]byte
+	// Signers is the data of source.verify's Secret, or nil if any revision will do.
+	Signers map[string][]byte
 	// Env is the environment of programs that are started. It also names proxies and CAs.
 	Env []string
 	// silence is how long a server may send nothing. Only tests set it.
@@ -39,6 +42,8 @@ type Options struct {
 func Open(settings workspace.Source, options Options) (Remote, error) {
 	options.silence = cmp.Or(options.silence, stall.Limit)
 	switch {
+	case settings.Verify != nil && options.Signers == nil:
+		return nil, errors.New("source.verify is set, and its keys have not been read")
 	case settings.Git != nil:
 		return openGit(*settings.Git, options)
 	case settings.OCI != nil:

@@ -85,6 +85,8 @@ type picker struct {
 	enter func(name string) error
 	// seen has the files that were visited, and the folders that were visited whole.
 	seen map[string]bool
+	// trace, if set, is told of every name that the outcome rests on.
+	trace *Footprint
 }
 
 func newPicker(folder Folder, visit func(File) error) *picker {
@@ -120,6 +122,9 @@ func (p *picker) subset(s Subset) error {
 func (p *picker) path(name string, isModule bool) error {
 	for _, spelling := range slices.Compact([]string{name, path.Clean(name)}) {
 		file, err := p.resolve(spelling)
+		if file.Name != "" {
+			p.trace.reach(file.Name, isModule && file.Info != nil)
+		}
 		switch {
 		case err != nil || file.Info == nil:
 		case file.Info.IsDir():
@@ -174,7 +179,9 @@ func (p *picker) resolve(name string) (file File, err error) {
 		}
 		dir := file
 		file, left = p.stat(path.Join(dir.Name, left[0])), left[1:]
-		switch {
+		switch p.trace.pass(file.Name); {
+		case file.Info == nil && !slices.Contains(left, ".."):
+			file.Name = path.Join(file.Name, path.Join(left...))
 		case file.Info == nil:
 		case file.Info.Mode()&fs.ModeSymlink != 0:
 			var target string
@@ -221,6 +228,7 @@ func (p *picker) folderAt(name string, isModule bool) error {
 		switch {
 		case err != nil || file.Info == nil:
 		case isModule && (IsDocument(file.Name) || entry.IsDir() && hasConfiguration(file.Path)):
+			p.trace.skip(file.Name)
 		case entry.IsDir():
 			err = p.folderAt(file.Name, isModule)
 		case entry.Type().IsRegular():
@@ -235,6 +243,7 @@ func (p *picker) folderAt(name string, isModule bool) error {
 func (p *picker) pattern(pattern string) error {
 	base, rest := doublestar.SplitPattern(pattern)
 	top, err := p.resolve(base)
+	p.trace.match(top.Name, rest)
 	if err != nil || top.Info == nil || !top.Info.IsDir() {
 		return err
 	}

@@ -127,3 +127,11 @@ func (w *web) advice(err error) string {
 	}
 	return "check " + w.block + "." + w.field
 }
+
+// NewClient returns a client that reaches servers as a source does, with its proxies and CAs.
+func NewClient(options Options) (*http.Client, error) {
+	options.silence = stall.Limit
+	transport, err := newTransport(options)
+	transport.DisableCompression, transport.IdleConnTimeout = false, 90*time.Second
+	return &http.Client{Transport: stall.Transport{Base: transport, Limit: options.silence}, CheckRedirect: checkRedirect}, err
+}

@@ -22,6 +22,7 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: before
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    # `preview` is left out: it would let an approver run any branch's code in the agent's pod.
     - name: requests
       expression: >-
         ['plan', 'run', 'one-off', 'approve', 'reject', 'override', 'approved-by', 'reason', 'signs', 'destroy', 'cancel', 'suspend', 'adopt']

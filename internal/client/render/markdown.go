@@ -3,13 +3,13 @@ package render
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/client"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/text/logs"
+	"github.com/tfagent/tfagent/internal/text/markdown"
 	"github.com/tfagent/tfagent/internal/tf/changes"
 )
 
@@ -22,32 +22,8 @@ const (
 	maxOperation = 500
 )
 
-// ticks returns a run of backticks that is longer than any in text.
-func ticks(text string, least int) string {
-	fence := strings.Repeat("`", least)
-	for strings.Contains(text, fence) {
-		fence += fence
-	}
-	return fence
-}
-
-// code keeps any text literal, within a table's cell too.
-func code(text string) string {
-	text = strings.ReplaceAll(strings.Join(strings.Fields(logs.Printable(text)), " "), "|", `\|`)
-	if text == "" {
-		return "-"
-	}
-	fence := ticks(text, 1)
-	if len(fence) > 1 {
-		text = " " + text + " "
-	}
-	return fence + text + fence
-}
-
 func block(language, text string) string {
-	text = strings.TrimRight(logs.Shorten(logs.Printable(text), maxBlock), "\n")
-	fence := ticks(text, 3)
-	return fence + language + "\n" + text + "\n" + fence + "\n"
+	return markdown.Block(language, logs.Shorten(logs.Printable(text), maxBlock))
 }
 
 // Diff prints a plan as the engine rendered it.
@@ -83,14 +59,12 @@ func warnings(diff client.Diff) string {
 	return "Warning: " + strings.Join(diff.Warnings, "\nWarning: ") + "\n"
 }
 
-var indentedMark = regexp.MustCompile(`(?m)^( +)([-+~]) `)
-
 // DiffMarkdown prints a plan for a pull request.
 func DiffMarkdown(to io.Writer, diff client.Diff) error {
 	var out strings.Builder
-	fmt.Fprintf(&out, "### Plan for %s: %s\n\n", code(diff.Workspace), code(diff.Counts.Describe()))
+	fmt.Fprintf(&out, "### Plan for %s: %s\n\n", markdown.Code(diff.Workspace), markdown.Code(diff.Counts.Describe()))
 	if diff.Operation != "" {
-		fmt.Fprintf(&out, "This is not an ordinary plan: %s.\n\n", code(logs.Shorten(diff.Operation, maxOperation)))
+		fmt.Fprintf(&out, "This is not an ordinary plan: %s.\n\n", markdown.Code(logs.Shorten(diff.Operation, maxOperation)))
 	}
 	if len(diff.Resources) > 0 {
 		out.WriteString("| Resource | Action |\n|---|---|\n")
@@ -100,7 +74,7 @@ func DiffMarkdown(to io.Writer, diff client.Diff) error {
 		if resource.Drifted {
 			resource.Action += " (changed outside)"
 		}
-		row := fmt.Sprintf("| %s | %s |\n", code(resource.Address), resource.Action)
+		row := fmt.Sprintf("| %s | %s |\n", markdown.Code(resource.Address), resource.Action)
 		if out.Len()+len(row) > maxTable {
 			break
 		}
@@ -113,15 +87,14 @@ func DiffMarkdown(to io.Writer, diff client.Diff) error {
 	if diff.Text == "" {
 		out.WriteString(withoutText(diff) + ".\n")
 	} else {
-		// A diff is highlighted by its first column.
-		text := indentedMark.ReplaceAllString(diff.Text+diff.DecodedText(), "$2$1 ")
+		text := markdown.Highlighted(diff.Text + diff.DecodedText())
 		fmt.Fprintf(&out, "\n<details><summary>The whole plan</summary>\n\n%s\n</details>\n", block("diff", text))
 	}
 	if len(diff.Warnings) > 0 {
 		out.WriteString("\n" + block("text", logs.Shorten(warnings(diff), maxWarnings)))
 	}
 	if diff.Plan != "" {
-		fmt.Fprintf(&out, "\nApply it with %s.\n", code("tfagent approve "+diff.Workspace+" "+diff.Plan))
+		fmt.Fprintf(&out, "\nApply it with %s.\n", markdown.Code("tfagent approve "+diff.Workspace+" "+diff.Plan))
 	}
 	_, err := io.WriteString(to, out.String())
 	return err
@@ -135,7 +108,7 @@ func Report(to io.Writer, version string, run lifecycle.RunSummary, log string) 
 		{"Engine", run.Engine}, {"Reported with", "tfagent " + version}, {"Started", run.Started.Format(time.RFC3339)},
 		{"Trigger", string(run.Trigger)}, {"Changes", changesOf(run)}, {"Steps", steps(run)},
 	} {
-		fmt.Fprintf(&out, "| %s | %s |\n", row[0], code(row[1]))
+		fmt.Fprintf(&out, "| %s | %s |\n", row[0], markdown.Code(row[1]))
 	}
 	fmt.Fprintf(&out, "\n<details><summary>Log of run %d (redacted; read it before you post it)</summary>\n\n%s\n</details>\n", run.Number, block("text", log))
 	_, err := io.WriteString(to, out.String())

@@ -14,6 +14,7 @@ import (
 	"github.com/tfagent/tfagent/internal/client"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/testenv"
+	"github.com/tfagent/tfagent/internal/text/markdown"
 	"github.com/tfagent/tfagent/internal/tf/changes"
 )
 
@@ -131,13 +132,13 @@ func TestNoTextEndsItsCodeSpanOrBlock(t *testing.T) {
 		for range random.IntN(8) {
 			text = pieces[random.IntN(len(pieces))] + text + pieces[random.IntN(len(pieces))]
 		}
-		for _, markdown := range []string{code(text), strings.TrimSuffix(block("text", text), "\n")} {
+		for _, markdown := range []string{markdown.Code(text), strings.TrimSuffix(block("text", text), "\n")} {
 			fence := fenceOf(markdown)
 			if inside, closed := strings.CutSuffix(markdown[len(fence):], fence); !closed || strings.Contains(inside, fence) || strings.HasSuffix(inside, "`") {
 				t.Fatalf("%q became %q", text, markdown)
 			}
 		}
-		testenv.Lacks(t, strings.ReplaceAll(code(text), `\|`, ""), "|", "\n")
+		testenv.Lacks(t, strings.ReplaceAll(markdown.Code(text), `\|`, ""), "|", "\n")
 	}
 }
 

@@ -55,6 +55,7 @@ func Status(to io.Writer, s client.Status) error {
 		{"Operation:", s.Operation}, {"Changes:", s.Changes}, {"Plan:", s.Plan}, {"Approved plan:", s.ApprovedPlan},
 		{"Queued:", strings.Join(s.Queued, ", ")}, {"Drifted:", strings.ReplaceAll(s.Drifted, "\n", ", ")},
 		{"Revision:", s.Revision}, {"Engine:", s.Engine}, {"Last success:", s.LastSuccessTime}, {"Next run:", s.NextRunTime},
+		{"Pull requests:", s.ForgeProblem},
 	}
 	if s.DestroyIsToCome() {
 		rows[0][1] += " (its ConfigMap was deleted, and its destroy is to come)"

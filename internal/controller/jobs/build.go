@@ -2,6 +2,7 @@
 package jobs
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -81,29 +82,52 @@ type Run struct {
 	Flags []string
 }
 
-// Build returns the Job for a run, from a template that CheckTemplate accepts.
-func Build(template *batchv1.CronJob, run Run) (*batchv1.Job, error) {
+// fromTemplate returns a Job that has a label, as its pod has, and the workspace's settings.
+func fromTemplate(template *batchv1.CronJob, name, label, value string, settings workspace.Job) (*batchv1.Job, error) {
 	from := template.Spec.JobTemplate.DeepCopy()
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: Name(run.Workspace), Labels: from.Labels, Annotations: from.Annotations}, Spec: from.Spec}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: from.Labels, Annotations: from.Annotations}, Spec: from.Spec}
 	pod := &job.Spec.Template
-	metav1.SetMetaDataLabel(&job.ObjectMeta, kube.OwnerLabel, run.Workspace)
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, kube.OwnerLabel, run.Workspace)
+	metav1.SetMetaDataLabel(&job.ObjectMeta, label, value)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, label, value)
+	metav1.SetMetaDataAnnotation(&job.ObjectMeta, kube.FormatAnnotation, kube.FormatVersion)
 	job.Spec.BackoffLimit, pod.Spec.RestartPolicy = new(int32(0)), corev1.RestartPolicyNever // the server retries
-	if account := run.Settings.ServiceAccountName; account != "" {
+	if account := settings.ServiceAccountName; account != "" {
 		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = account, account
 	}
 	agent := agentOf(&pod.Spec)
+	agent.Resources.Requests = with(agent.Resources.Requests, settings.Resources.Requests)
+	agent.Resources.Limits = with(agent.Resources.Limits, settings.Resources.Limits)
+	return job, selectNodes(&pod.Spec, settings.NodeSelector)
+}
+
+// PreviewLabel names the workspace on a preview's Job. It lacks the owner's label, or it would pass for a run's.
+const PreviewLabel = "tfagent.dev/preview-of"
+
+// PreviewName is the one name of the Job of a workspace's previews. A run's ends in a digest.
+func PreviewName(workspace string) string { return Name(workspace) + "-p" }
+
+// BuildPreview returns the Job that carries out an order. It ends and goes by itself if its server does not see to that.
+func BuildPreview(template *batchv1.CronJob, name, order string, settings *workspace.Settings) (*batchv1.Job, error) {
+	wanted := settings.Job
+	wanted.ServiceAccountName = cmp.Or(wanted.PreviewServiceAccountName, wanted.ServiceAccountName)
+	job, err := fromTemplate(template, PreviewName(name), PreviewLabel, name, wanted)
+	agent := agentOf(&job.Spec.Template.Spec)
+	agent.Args = slices.Concat(agent.Args, []string{name, "--preview-order=" + order}) // an older image refuses the flag, and so makes no run
+	job.Spec.ActiveDeadlineSeconds, job.Spec.TTLSecondsAfterFinished = new(int64(settings.Timeout.Seconds())+1), new(int32(600))
+	return job, err
+}
+
+// Build returns the Job for a run, from a template that CheckTemplate accepts.
+func Build(template *batchv1.CronJob, run Run) (*batchv1.Job, error) {
+	job, err := fromTemplate(template, Name(run.Workspace), kube.OwnerLabel, run.Workspace, run.Settings)
+	agent := agentOf(&job.Spec.Template.Spec)
 	agent.Args = slices.Concat(agent.Args, []string{run.Workspace}, run.Flags)
 	agent.Env = append(agent.Env, corev1.EnvVar{Name: AssignmentVariable, Value: Assignment(run.Settings, run.Labelled)})
-	agent.Resources.Requests = with(agent.Resources.Requests, run.Settings.Resources.Requests)
-	agent.Resources.Limits = with(agent.Resources.Limits, run.Settings.Resources.Limits)
-	err := selectNodes(&pod.Spec, run.Settings.NodeSelector)
 	spec, _ := job.Spec.Marshal() // generated code that has no way to fail, and sorts its maps
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, specAnnotation, digest.Bytes(spec))
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, afterAnnotation, strconv.Itoa(run.After))
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, occasionAnnotation, run.Occasion)
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, fleetAnnotation, strconv.FormatBool(run.Fleet))
-	metav1.SetMetaDataAnnotation(&job.ObjectMeta, kube.FormatAnnotation, kube.FormatVersion)
 	return job, err
 }
 

@@ -51,6 +51,8 @@ type Values struct {
 	BackendConfig []Argument
 	// SourceSecret is the data of the source's credential.
 	SourceSecret map[string][]byte
+	// Signers is the data of source.verify's Secret.
+	Signers map[string][]byte
 	// Secrets are the values that came from Secrets.
 	Secrets []string
 	// Digest changes when a referenced value does, or appears or goes.
@@ -101,6 +103,9 @@ func Resolve(ctx context.Context, settings *workspace.Settings, lookup Lookup, o
 	r := &resolver{ctx: ctx, lookup: lookup, outputs: outputs, objects: map[Object]map[string][]byte{}, sum: digest.New()}
 	if name := source.SecretName(settings.Source); name != "" {
 		r.credential(name)
+	}
+	if verify := settings.Source.Verify; verify != nil {
+		r.signers(verify.SecretName)
 	}
 	for i, v := range settings.Variables {
 		r.variable(fmt.Sprintf("variables[%d] (%s)", i, v.Name), v)
@@ -179,6 +184,13 @@ func (r *resolver) credential(name string) {
 	r.values.SourceSecret = r.object("the source", Object{Secret, name}, false)
 	for _, key := range slices.Sorted(maps.Keys(r.values.SourceSecret)) {
 		r.use(Secret, key, r.values.SourceSecret[key], key == "username" || key == "known_hosts" || key == "ca.crt")
+	}
+}
+
+func (r *resolver) signers(name string) {
+	r.values.Signers = r.object("source.verify", Object{Secret, name}, false)
+	for _, key := range slices.Sorted(maps.Keys(r.values.Signers)) {
+		r.use(Secret, key, r.values.Signers[key], true)
 	}
 }
 

@@ -46,3 +46,16 @@ func hint(name string) string {
 	}
 	return ""
 }
+
+// At gives a valid reference another tag or digest.
+func At(text, version string) string {
+	parsed, _ := Parse(text)
+	scheme, separator := "oci://", ":"
+	if parsed.PlainHTTP {
+		scheme = "http://"
+	}
+	if strings.Contains(version, ":") {
+		separator = "@"
+	}
+	return scheme + parsed.Registry + "/" + parsed.Repository + separator + version
+}

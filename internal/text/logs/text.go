@@ -17,6 +17,7 @@ import (
 const (
 	WorkspaceKey = "workspace"
 	RunKey       = "run"
+	PreviewKey   = "preview"
 )
 
 // FromEngine marks a record whose message is a line of the engine's output.
@@ -48,6 +49,8 @@ func (t Text) Handle(_ context.Context, record slog.Record) error {
 			subject = attr.Value.String() + subject
 		case attr.Key == RunKey:
 			subject += "#" + attr.Value.String()
+		case attr.Key == PreviewKey:
+			subject += "/" + attr.Value.String()
 		case attr.Equal(FromEngine):
 			lead = "│ "
 		default:

@@ -99,3 +99,16 @@ func CheckStatePart(text string) error {
 
 // State is the name of the first Secret in which the stock kubernetes backend keeps a state.
 func State(workspace, suffix string) string { return "tfstate-" + workspace + "-" + suffix }
+
+var gitRef = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+
+// CheckGitRef says why text cannot be given to git as a ref.
+func CheckGitRef(ref string) error {
+	if !gitRef.MatchString(ref) || strings.Contains(ref, "..") {
+		return fmt.Errorf("%q is not a branch, a tag or a full commit ID", ref)
+	}
+	return nil
+}
+
+// Previews is the name of the ConfigMap that answers a workspace's requests for previews.
+func Previews(workspace string) string { return "tfagent-" + workspace + ".previews" }

@@ -1,4 +1,5 @@
-package run
+// Package explain turns errors into the reasons and messages that people read.
+package explain
 
 import (
 	"cmp"
@@ -25,8 +26,8 @@ func is[T error](err error) bool {
 	return found
 }
 
-// ReasonOf names an error, or returns "" if only the step that it came from can.
-func ReasonOf(err error) lifecycle.Reason {
+// Reason names an error, or returns "" if only the step that it came from can.
+func Reason(err error) lifecycle.Reason {
 	if known, found := errors.AsType[*lifecycle.Failure](err); found {
 		return known.Reason
 	}
@@ -48,6 +49,8 @@ func ReasonOf(err error) lifecycle.Reason {
 		return lifecycle.QuotaExceeded
 	case is[*kube.Error](err):
 		return lifecycle.APIError
+	case is[*source.UnsignedError](err):
+		return lifecycle.Unsigned
 	case is[*tfconfig.SyntaxError](err):
 		return lifecycle.InitFailed
 	case is[*inputs.Error](err) || is[*tfconfig.OutsideError](err) || is[*tfconfig.LimitError](err) || is[*source.LinkError](err) ||
@@ -57,13 +60,13 @@ func ReasonOf(err error) lifecycle.Reason {
 	return ""
 }
 
-// explain names a failure once. If ctx has ended, its cause is why, whatever broke as a result.
-func explain(ctx context.Context, err error, fallback lifecycle.Reason) *lifecycle.Failure {
-	reason, cause := ReasonOf(err), context.Cause(ctx)
+// Failure names a failure once. If ctx has ended, its cause is why, whatever broke as a result.
+func Failure(ctx context.Context, err error, fallback lifecycle.Reason) *lifecycle.Failure {
+	reason, cause := Reason(err), context.Cause(ctx)
 	if cause == nil || reason == lifecycle.StateUnsaved || errors.Is(err, state.ErrKept) {
 		return &lifecycle.Failure{Reason: cmp.Or(reason, fallback), Err: err}
 	}
-	if reason = ReasonOf(cause); reason == "" {
+	if reason = Reason(cause); reason == "" {
 		reason, cause = lifecycle.Interrupted, errors.New("the agent was told to stop; the next run carries on")
 	}
 	if is[*runner.Error](err) {
@@ -72,8 +75,9 @@ func explain(ctx context.Context, err error, fallback lifecycle.Reason) *lifecyc
 	return &lifecycle.Failure{Reason: reason, Err: cause}
 }
 
-func failedOutcome(ctx context.Context, err error, redactor *redact.Redactor) lifecycle.Outcome {
-	failure := explain(ctx, err, lifecycle.InternalError)
+// Outcome is that of something which has failed with err.
+func Outcome(ctx context.Context, err error, redactor *redact.Redactor) lifecycle.Outcome {
+	failure := Failure(ctx, err, lifecycle.InternalError)
 	return Tidy(lifecycle.Outcome{Phase: lifecycle.Failed, Reason: failure.Reason, Message: failure.Error()}, redactor)
 }
 

@@ -1,4 +1,4 @@
-package run
+package explain
 
 import (
 	"context"
@@ -42,7 +42,7 @@ func TestAnErrorGetsTheReasonThatSaysWhatToDo(t *testing.T) {
 		lifecycle.PlanFailed:      {errors.New("anything else"), &runner.Error{Ending: runner.Failed}},
 	} {
 		for _, err := range all {
-			testenv.Equal(t, fmt.Sprintf("the reason for %T %[1]v", err), explain(t.Context(), fmt.Errorf("in a step: %w", err), lifecycle.PlanFailed).Reason, want)
+			testenv.Equal(t, fmt.Sprintf("the reason for %T %[1]v", err), Failure(t.Context(), fmt.Errorf("in a step: %w", err), lifecycle.PlanFailed).Reason, want)
 		}
 	}
 }
@@ -64,7 +64,7 @@ func TestAStoppedRunGivesWhyItWasStoppedUnlessAStateIsAtStake(t *testing.T) {
 	} {
 		ctx, stop := context.WithCancelCause(t.Context())
 		stop(c.cause)
-		failure := explain(ctx, c.err, lifecycle.ApplyFailed)
+		failure := Failure(ctx, c.err, lifecycle.ApplyFailed)
 		testenv.Equal(t, name, fmt.Sprintf("%s: %v", failure.Reason, failure), c.want)
 	}
 }

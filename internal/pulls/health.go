@@ -1,0 +1,37 @@
+package pulls
+
+// health is whether the forge does what it is asked. A round is a poll with the writes that follow it.
+type health struct {
+	// problem is what the status says, and code is the HTTP status that it came with.
+	problem string
+	code    int
+	// known is set once a round has been judged.
+	known bool
+	// started is set during a round, failed if that has had an error, and failedBefore if the one before it had.
+	started, failed, failedBefore bool
+}
+
+// begin ends the last round. Only a whole round without an error clears a problem, or a refused write
+// would show and vanish with each poll.
+func (h *health) begin() {
+	if h.started && !h.failed {
+		h.problem, h.known = "", true
+	}
+	h.started, h.failed, h.failedBefore = true, false, h.failed
+}
+
+// fail shows an error that has come in two rounds in a row. The first words for it stay, so that the statuses do.
+func (h *health) fail(code int, message string) {
+	if !h.failed && h.failedBefore && (h.problem == "" || code != h.code) {
+		h.problem, h.code, h.known = message, code, true
+	}
+	h.failed = true
+}
+
+// opinion is nil until there is one.
+func (h *health) opinion() *string {
+	if !h.known {
+		return nil
+	}
+	return new(h.problem)
+}
