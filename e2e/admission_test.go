@@ -55,6 +55,10 @@ func TestUnderThePolicyApproversOnlyAskAndOnlyTheyApprove(t *testing.T) {
 		approver.kubectl("annotate", "--dry-run=server", "configmap", w.name, string(annotation)+"=1")
 	}
 
+	refused(approver, onlyAnnotations, "", "annotate", "configmap", w.name, `tfagent.dev/preview={"id": "1", "ref": "main"}`)
+	testenv.Contains(t, approver.preview(1, "--ref=main").text(), "an approver may not ask for a preview")
+	editor.kubectl("annotate", "--dry-run=server", "configmap", w.name, `tfagent.dev/preview={"id": "1", "ref": "main"}`)
+
 	agent.run(0)
 	plan := w.status().Plan
 	approver.tfagent(0, "approve", w.name, plan, "--wait=false")

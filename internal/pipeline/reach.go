@@ -144,14 +144,14 @@ func (c Configuration) Newer(ctx context.Context) (lifecycle.Relevance, error) {
 	return lifecycle.Irrelevant, nil
 }
 
-// Compare fetches a revision, and returns the digest that a scope has there. It uses no workspace's folder.
+// Compare fetches a revision, or with none the latest, and returns the digest that a scope has there. It uses no workspace's folder.
 func Compare(ctx context.Context, options Options, spec Spec, revision string, scope lifecycle.Scope) (sum string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, spec.Settings.Timeout)
 	defer cancel()
 	err = withPrivateDir(options, func(private string) error {
 		from, err := resolve(ctx, options, private, spec, revision)
 		if err == nil {
-			sum, err = digestAt(ctx, from.remote, revision, scope)
+			sum, err = digestAt(ctx, from.remote, from.Revision, scope)
 		}
 		return err
 	})

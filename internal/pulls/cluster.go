@@ -112,6 +112,14 @@ func (c *cluster) merge(ctx context.Context, merge source.Merge) (merged source.
 	return merged, err
 }
 
+func (c *cluster) changed(ctx context.Context, commit string) (changed []string, err error) {
+	err = c.withHistory(ctx, func(ctx context.Context, history source.History) (err error) {
+		changed, err = history.Changed(ctx, commit)
+		return err
+	})
+	return changed, err
+}
+
 func (c *cluster) store(name string) store.Store {
 	return store.New(c.options.Env.Client, lifecycle.Name{Namespace: c.options.Env.Namespace, Workspace: name})
 }

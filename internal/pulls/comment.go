@@ -49,7 +49,7 @@ const (
 func (c channel) comment(p *pull) string {
 	var out strings.Builder
 	_, headline := p.verdict()
-	of := fmt.Sprintf("%s merged into %s at %s", shortCommit(p.Head), markdown.Code(logs.Line(p.Base, 100)), shortCommit(p.Tip))
+	of := fmt.Sprintf("%s merged into %s at %s", shortCommit(p.Head), markdown.Code(logs.Line(p.Base, 100)), shortCommit(p.ShownTip))
 	switch {
 	case p.Stage == closed:
 		headline, of = "Closed", "Nothing was applied. It was last at "+shortCommit(p.Head)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -35,43 +34,32 @@ func (s *Server) drive(ctx context.Context, r *followed) {
 	defer world.previews.Wait()
 	f := newFollower(world, r.channel, remembered, log, time.Now())
 	log.Info("following pull requests", "lease", "tfagent-"+r.owner)
-	for nextPoll := time.Now(); ; {
+	for polled := (time.Time{}); ; {
 		members := s.membersOf(r)
 		if len(members) == 0 { // it is being stopped
 			<-ctx.Done()
 			return
 		}
-		if !time.Now().Before(nextPoll) {
+		if time.Since(polled) >= f.interval(members) {
 			f.poll(ctx, members, time.Now())
-			nextPoll = time.Now().Add(intervalOf(members, f.health))
+			polled = time.Now()
 		}
 		f.assess(ctx, members)
-		next := lifecycle.Earliest(f.publish(ctx, time.Now()), nextPoll)
+		next := lifecycle.Earliest(f.publish(ctx, time.Now()), polled.Add(f.interval(members)))
 		stored.write(ctx, f.ledger)
 		s.report(r, f.health.opinion())
 		select {
 		case <-ctx.Done():
 			return
 		case n := <-world.news:
-			f.note(n)
+			f.note(ctx, s.membersOf(r), n)
 		case <-r.changed:
 		case <-time.After(time.Until(next)):
 		}
 		for clock.Pause(ctx, gather); len(world.news) > 0; {
-			f.note(<-world.news)
+			f.note(ctx, s.membersOf(r), <-world.news)
 		}
 	}
-}
-
-// intervalOf is the shortest pollInterval. A first failure is tried again soon, to learn whether it lasts.
-func intervalOf(members []Member, h health) time.Duration {
-	interval := slices.MinFunc(members, func(a, b Member) int {
-		return cmp.Compare(a.Settings.Source.PollInterval, b.Settings.Source.PollInterval)
-	}).Settings.Source.PollInterval
-	if h.failed && !h.failedBefore {
-		return min(interval, 5*time.Second)
-	}
-	return interval
 }
 
 // storedLedger is the ledger's Secrets. Only the holder of the Lease writes them.

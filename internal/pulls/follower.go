@@ -24,6 +24,8 @@ type world interface {
 	// redact makes an error fit for a status or a comment.
 	redact(err error) string
 	merge(ctx context.Context, merge source.Merge) (source.Merged, error)
+	// changed lists the files that a commit has changed.
+	changed(ctx context.Context, commit string) ([]string, error)
 	// touches reports whether a change to some files of a commit concerns a workspace.
 	touches(ctx context.Context, member Member, commit string, changed []string) (bool, error)
 	// holds reports whether a merge has the inputs that a preview was made of.
@@ -68,6 +70,9 @@ type follower struct {
 	polled bool
 	polls  int
 	health health
+	// bases are the members' from before the last poll. hurry asks for the next one soon.
+	bases map[string]string
+	hurry bool
 
 	work     map[int]*work
 	previews map[previewKey]underWay
@@ -216,6 +221,11 @@ func (f *follower) keepCurrent(ctx context.Context, p *pull, member Member, r *r
 	if err != nil {
 		return err
 	}
+	// The state may hold a merge that no poll has shown yet, perhaps this very one. A plan from the old tip would undo it.
+	if basis != f.bases[member.Name] {
+		r.Current, f.hurry = false, true
+		return nil
+	}
 	key, wanted := previewKey{p.Number, member.Name}, occasion{source.Merge{Base: p.Tip, Head: p.Head}, basis, p.Trust.Command}
 	running, isRunning := f.previews[key]
 	if isRunning && running.made.Merge.Head == p.Head {
@@ -237,8 +247,8 @@ func (f *follower) keepCurrent(ctx context.Context, p *pull, member Member, r *r
 	return nil
 }
 
-// note takes news of a preview. That of one which was stopped is dropped.
-func (f *follower) note(n news) {
+// note takes news of a preview. It drops that of one which was stopped, or whose workspace has changed meanwhile.
+func (f *follower) note(ctx context.Context, members []Member, n news) {
 	p := f.ledger.Pulls[n.of.number]
 	if running, wanted := f.previews[n.of]; !wanted || running.made != n.made || p == nil || p.Rows[n.of.workspace] == nil {
 		return
@@ -252,6 +262,13 @@ func (f *follower) note(n news) {
 	}
 	f.previews[n.of].stop()
 	delete(f.previews, n.of)
+	at := slices.IndexFunc(members, func(member Member) bool { return member.Name == n.of.workspace })
+	if at < 0 {
+		return
+	} else if basis, err := f.world.basis(ctx, members[at]); err != nil || basis != n.made.Workspace {
+		return
+	}
+	p.ShownTip = p.Tip
 	// The rows share the room in the ledger, and each gets more than its share of the comment.
 	made := previewedOf(n.result, n.made, min(maxComment, 4*maxComment/len(p.Rows)))
 	if last := r.Preview; last != nil && last.For == n.made {
@@ -276,7 +293,7 @@ func (f *follower) assessMerged(ctx context.Context, p *pull, members []Member) 
 		}
 		status := members[at].Status
 		seen := digest.Text(status.Run, status.Revision, status.Outcome().String())
-		if r.Run != nil && r.Run.Seen == seen {
+		if r.Run != nil && (r.Run.Seen == seen || r.Run.State == runFailed && status.Running()) { // a retry does not hide the failure
 			continue
 		}
 		reached, plan, err := f.world.outcome(ctx, members[at], p.MergeCommit)
@@ -291,11 +308,15 @@ func (f *follower) assessMerged(ctx context.Context, p *pull, members []Member) 
 
 // findMergedRows is for the head that was merged, which no poll may have seen. Tip is from before the merge.
 func (f *follower) findMergedRows(ctx context.Context, p *pull, members []Member) error {
-	merged, err := f.world.merge(ctx, source.Merge{Base: p.Tip, Head: p.Head})
+	changed, err := f.world.changed(ctx, p.MergeCommit)
 	if err != nil {
 		return err
 	}
-	touched, err := f.touched(ctx, members, p.Tip, merged.Changed)
+	// That is all but for a rebase or a fast-forward. A forge may no longer have the head, or name a base that has it.
+	if whole, err := f.world.merge(ctx, source.Merge{Base: p.Tip, Head: p.Head}); err == nil {
+		changed = slices.Concat(changed, whole.Changed)
+	}
+	touched, err := f.touched(ctx, members, p.MergeCommit, changed)
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,9 @@ type pull struct {
 	HeadBranch string `json:"headBranch"`
 	Base       string `json:"base"`
 	Tip        string `json:"tip"`
+	// ShownTip is the one that the comment names. A base that has moved and changed nothing else is not
+	// worth an edit: each merge would take one for every open pull request.
+	ShownTip string `json:"shownTip"`
 	// Activity is the forge's when the comments were last read. Settled is set once they were read twice at that.
 	Activity string `json:"activity"`
 	Settled  bool   `json:"settled"`

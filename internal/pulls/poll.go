@@ -22,11 +22,16 @@ const (
 // poll asks the forge what has happened. With nothing new that takes the list of open pull requests,
 // and the tip of each branch that they are for.
 func (f *follower) poll(ctx context.Context, members []Member, now time.Time) {
-	f.polls++
+	f.polls, f.hurry = f.polls+1, false
 	f.health.begin()
-	err := f.catchUp(ctx, members, now)
-	if f.polled = f.polled || err == nil; err != nil {
+	bases := map[string]string{}
+	for _, member := range members {
+		bases[member.Name], _ = f.world.basis(ctx, member) // a row that needs it reports the error
+	}
+	if err := f.catchUp(ctx, members, now); err != nil {
 		f.fail(ctx, err)
+	} else {
+		f.polled, f.bases = true, bases
 	}
 	maps.DeleteFunc(f.ledger.Pulls, func(number int, p *pull) bool {
 		expired := p.Stage == done && now.Sub(p.Ended) > 2*noticeWithin || p.Stage != open && now.Sub(p.Ended) > followFor
@@ -35,6 +40,18 @@ func (f *follower) poll(ctx context.Context, members []Member, now time.Time) {
 		}
 		return expired
 	})
+}
+
+// interval is the shortest pollInterval. It is less while a preview waits for a poll, and after a first
+// failure, to learn whether that lasts.
+func (f *follower) interval(members []Member) time.Duration {
+	interval := slices.MinFunc(members, func(a, b Member) int {
+		return cmp.Compare(a.Settings.Source.PollInterval, b.Settings.Source.PollInterval)
+	}).Settings.Source.PollInterval
+	if h := f.health; h.failed && !h.failedBefore || f.hurry && !h.failed {
+		return min(interval, 5*time.Second)
+	}
+	return interval
 }
 
 func (f *follower) fail(ctx context.Context, err error) {
@@ -64,8 +81,9 @@ func (f *follower) catchUp(ctx context.Context, members []Member, now time.Time)
 	}
 	r := reading{follower: f, members: members, now: now, tips: map[string]string{}, writers: map[forge.User]bool{}}
 	for number, p := range f.ledger.Pulls {
-		if p.Stage == open && !slices.ContainsFunc(listed, func(other forge.Pull) bool { return other.Number == number }) {
-			r.failed(ctx, r.reread(ctx, number))
+		unlisted := p.Stage == open && !slices.ContainsFunc(listed, func(other forge.Pull) bool { return other.Number == number })
+		if unlisted && r.failed(ctx, r.reread(ctx, number)) {
+			p.Tip, p.Assessed = "", false // it is not planned while it may have been merged
 		}
 	}
 	for _, each := range listed {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,12 +18,9 @@ import (
 // the forge sends of a new one has their results.
 const quietPeriod = 15 * time.Second
 
-var tipMention = regexp.MustCompile("(?m)^(`\\w+` merged into .*) at `\\w+`\\.$")
-
-// gist identifies what a comment says. A base that has moved and changed nothing else is not worth an
-// edit: each merge would take one for every open pull request.
+// gist identifies what a comment says. Forges trim it.
 func gist(body string) string {
-	return digest.Text(tipMention.ReplaceAllString(strings.TrimSpace(strings.ReplaceAll(body, "\r\n", "\n")), "$1"))
+	return digest.Text(strings.TrimSpace(strings.ReplaceAll(body, "\r\n", "\n")))
 }
 
 // publish makes the writes that one pull request is due, since writes are slow and a poll may be due
@@ -67,15 +63,15 @@ func (f *follower) commentDue(p *pull, now time.Time) (body string, later time.T
 	if p.Comment == 0 && (p.Stage == closed || len(p.touched()) == 0 && p.Problem == "") {
 		return "", time.Time{}
 	}
-	if body = f.channel.comment(p); gist(body) == p.Written {
+	if gist(f.channel.comment(p)) == p.Written {
 		w.quietUntil = time.Time{}
 		return "", time.Time{}
 	}
 	if w.quietUntil = cmp.Or(w.quietUntil, now.Add(quietPeriod)); p.planning() && now.Before(w.quietUntil) {
 		return "", w.quietUntil
 	}
-	w.quietUntil = time.Time{}
-	return body, time.Time{}
+	w.quietUntil, p.ShownTip = time.Time{}, p.Tip
+	return f.channel.comment(p), time.Time{}
 }
 
 // writeComment looks for ours before it makes one: an earlier try may have landed though it seemed to fail.

@@ -46,8 +46,7 @@ func (h History) Merge(ctx context.Context, merge Merge) (merged Merged, err err
 		if merged.Commit == "" {
 			compared = []string{merge.Base + "..." + merge.Head}
 		}
-		listed, err := h.git.run(ctx, dir, slices.Concat([]string{"diff", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-z"}, compared, []string{"--"})...)
-		merged.Changed = splitAtNULs(listed)
+		merged.Changed, err = h.git.diff(ctx, dir, compared...)
 		return err
 	})
 	return merged, err
@@ -64,6 +63,22 @@ func (h History) Contains(ctx context.Context, tip, commit string) (contains boo
 		return err
 	})
 	return contains, err
+}
+
+// Changed lists the files in which a commit differs from its first parent.
+func (h History) Changed(ctx context.Context, commit string) (changed []string, err error) {
+	err = h.git.withObjects(ctx, func(dir string) (err error) {
+		if err = h.git.fetchAll(ctx, dir, commit); err == nil {
+			changed, err = h.git.diff(ctx, dir, commit+"^", commit)
+		}
+		return err
+	})
+	return changed, err
+}
+
+func (g *git) diff(ctx context.Context, dir string, commits ...string) ([]string, error) {
+	listed, err := g.run(ctx, dir, slices.Concat([]string{"diff", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-z"}, commits, []string{"--"})...)
+	return splitAtNULs(listed), err
 }
 
 // Use is Remote.Use.
