@@ -25,7 +25,7 @@ func TestEveryEmptyValueHasItsDefault(t *testing.T) {
 		APIVersion: "tfagent.dev/v1alpha1", Source: workspace.Source{Path: ".", PollInterval: time.Minute, Trigger: workspace.OnInputs},
 		Engine: workspace.Engine{Name: workspace.Terraform}, State: workspace.State{Workspace: "default", HistoryLimit: 10},
 		ApplyPolicy: workspace.Manual, InterruptionPolicy: workspace.InterruptionRequireApproval, Timeout: time.Hour,
-		OverridePolicy: workspace.Deny, DeletionPolicy: workspace.DeletionKeep, DeletionDelay: 10 * time.Minute,
+		OverridePolicy: workspace.Deny, DeletionPolicy: workspace.DeletionKeep, DeletionDelay: 10 * time.Minute, PreviewPolicy: workspace.Deny,
 	}
 	for _, text := range []string{"", "# nothing\n", "---\n", "applyPolicy:\nstate:\ntimeout: ''\nvariables:"} {
 		if got := parse(t, text); !reflect.DeepEqual(got, want) {
@@ -67,6 +67,13 @@ func TestAMistakeIsNamedWithItsLineAndItsFix(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{"\nsource:\n  git:\n    URL: x", `line 4: source.git.URL: unknown field; did you mean "url"?`},
+		{"pullRequests: {}", "needs a git source"},
+		{"pullRequests: {}\nsource: {git: {url: /srv/infra}}", "names no repository on a forge"},
+		{"pullRequests: {secretName: s}\nsource: {git: {url: 'git@example.com:a/b'}}", "set forge to GitHub, GitLab or Gitea"},
+		{"pullRequests: {}\nsource: {git: {url: 'git@github.com:a/b'}}", "needs a credential"},
+		{"pullRequests: {name: a-->b}\nsource: {git: {url: 'git@github.com:a/b', secretName: s}}", "cannot name a commit status"},
+		{"pullRequests: {apiURL: 'https://a:b@c'}\nsource: {git: {url: 'git@github.com:a/b', secretName: s}}", "holds a password"},
+		{"source: {verify: {secretName: s}}", "only a git source has signatures"},
 		{"kind: ConfigMap", "the known ones are apiVersion, source"},
 		{"apiVersion: v1", `"v1" is not one of tfagent.dev/v1alpha1`},
 		{"applyPolicy: auto", "is not one of Manual, Automatic, Never"},
