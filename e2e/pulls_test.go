@@ -196,7 +196,7 @@ func followAPullRequest(w *world, gitea *testenv.Gitea) {
 	// Neither a restart nor a commit that concerns no workspace takes a plan.
 	testenv.Await(t, "the ledger", func() bool {
 		stored, _, _ := gz.Chunks{w.secret(w.secretNames("tfagent.dev/owner=" + strings.TrimPrefix(w.pullsLease(), "tfagent-"))[0]).Data["data"]}.Decompress(1 << 20)
-		return strings.Contains(string(stored), `"commit":"`+head+`","branch":"topic","context":"tfagent/production","state":"success"`)
+		return strings.Contains(string(stored), `"head":"`+head+`"},"workspace"`) // which is in a preview's occasion
 	})
 	logs := replicas[0].text() + replicas[1].text()
 	replicas[0].kill()

@@ -39,6 +39,8 @@ fleet:
 jobs:
   # Existing accounts that a workspace may name in job.serviceAccountName. They are bound to the base Role.
   serviceAccounts: []
+  # Accounts that a workspace may name in job.previewServiceAccountName. `tfagent roles --previews` prints them with their Roles.
+  previewServiceAccounts: []
   serverResources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

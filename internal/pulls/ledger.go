@@ -45,8 +45,8 @@ type pull struct {
 	// worth an edit: each merge would take one for every open pull request.
 	ShownTip string `json:"shownTip"`
 	// Activity is the forge's when the comments were last read. Settled is set once they were read twice at that.
-	Activity string `json:"activity"`
-	Settled  bool   `json:"settled"`
+	Activity string `json:"-"`
+	Settled  bool   `json:"-"`
 	Trust    trust  `json:"trust"`
 
 	// Assessed is set once the rows are those of Head and Tip. Problem is why they cannot be found out.
@@ -61,9 +61,8 @@ type pull struct {
 	// Comment is the ID of ours, and Written identifies what it says.
 	Comment int64  `json:"comment,omitempty"`
 	Written string `json:"written,omitempty"`
-	// Posted are the statuses that were last set on the head and on the merged commit.
-	Posted       forge.Status `json:"posted,omitzero"`
-	PostedMerged forge.Status `json:"postedMerged,omitzero"`
+	// Posted is the status that was last set. It is not stored, since a kill can come between the two writes.
+	Posted forge.Status `json:"-"`
 }
 
 // row is one workspace's part in a pull request.

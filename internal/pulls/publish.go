@@ -99,22 +99,22 @@ func (p *pull) wrote(body string, err error) error {
 }
 
 func (f *follower) writeStatuses(ctx context.Context, p *pull) (tried bool, err error) {
-	status, posted := forge.Status{Commit: p.Head, Branch: p.HeadBranch, Context: f.channel.context()}, &p.Posted
+	status := forge.Status{Commit: p.Head, Branch: p.HeadBranch, Context: f.channel.context()}
 	switch {
 	case p.Stage == open && p.Tip != "":
 		status.State, status.Description = f.verdictOn(p.Head)
 	case p.Stage == merged && len(p.touched()) > 0:
-		status.Commit, status.Branch, posted = p.MergeCommit, p.Base, &p.PostedMerged
+		status.Commit, status.Branch = p.MergeCommit, p.Base
 		status.State, status.Description = p.mergedVerdict()
 	default:
 		return false, nil
 	}
-	if status == *posted {
+	if status == p.Posted {
 		return false, nil
 	}
-	*posted = forge.Status{} // a write that seems to fail may land
+	p.Posted = forge.Status{} // a write that seems to fail may land
 	if err = f.forge.SetStatus(ctx, status); err == nil {
-		*posted = status
+		p.Posted = status
 	}
 	return true, err
 }

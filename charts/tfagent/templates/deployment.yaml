@@ -8,7 +8,7 @@
 {{- $args := list "serve" (printf "--concurrency=%d" (int .Values.fleet.concurrency)) }}
 {{- if eq .Values.mode "jobs" }}
 {{- $args = append $args (printf "--job-template=%s-run" $name) }}
-{{- with .Values.jobs.serviceAccounts }}
+{{- with concat .Values.jobs.serviceAccounts .Values.jobs.previewServiceAccounts }}
 {{- $args = append $args (print "--job-service-accounts=" (join "," .)) }}
 {{- end }}
 {{- $_ := set $pod "account" (print $name "-dispatcher") }}

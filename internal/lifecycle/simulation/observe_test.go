@@ -46,7 +46,7 @@ func (s spec) parse() *parsedSpec {
 			p.text += line + "\n"
 		}
 	}
-	add(s.remote, "source: {git: {url: 'https://git.example.com/infra'}}")
+	add(s.remote, "source: {git: {url: 'https://git.example.com/team/infra'}}\npullRequests: {forge: Gitea, secretName: forge}")
 	add(s.dependent, "dependsOn: [a]")
 	add(s.window, "applyWindows: [{cron: '0 12 * * *', duration: 1h}]")
 	add(s.guarded, "rules: [{when: 'changes.destroy > 0', action: RequireApproval}]")

@@ -31,12 +31,13 @@ const pod = 2
 func (w *world) askSource(m *member, s *server) {
 	s.catchUp(m)
 	if !w.sourceDown {
-		s.poll = poll{writer: s.poll.writer, revision: w.head(), Poll: lifecycle.Poll{Reachable: true, Inputs: w.scopeAt(w.head()).Digest}}
+		s.poll = poll{writer: s.poll.writer, revision: w.head(), Poll: lifecycle.Poll{Reachable: true, Inputs: w.scopeAt(w.head()).Digest, Forge: new("")}}
 		return
 	}
 	s.poll.Reachable = false
 	if s.poll.failures++; s.poll.failures == 2 {
 		s.poll.Outage = lifecycle.Outage{Since: w.now, Error: "the source is down"}
+		s.poll.Forge = new("the forge is down") // it is the same server
 	}
 }
 

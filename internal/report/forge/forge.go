@@ -76,14 +76,13 @@ const (
 	Failure State = "failure"
 )
 
-// Status is a commit status. It is a stored format.
+// Status is a commit status.
 type Status struct {
-	Commit string `json:"commit"`
 	// Branch is one that has the commit.
-	Branch      string `json:"branch"`
-	Context     string `json:"context"`
-	State       State  `json:"state"`
-	Description string `json:"description"`
+	Commit, Branch string
+	Context        string
+	State          State
+	Description    string
 }
 
 // Options say which repository to open, and how.
