@@ -150,7 +150,7 @@ func showPreview(command *cobra.Command, format *choice, result preview.Result, 
 	} else {
 		err = show(command, format, result, render.Preview)
 	}
-	command.PrintErrln(logs.Printable(result.Outcome.String()))
+	command.PrintErrln(logs.Printable(result.String()))
 	switch {
 	case err != nil:
 		return err

@@ -161,12 +161,12 @@ func (r *Request) set(ctx context.Context, changes annotations) (*Request, error
 	}
 	data, _ := json.Marshal(patch) // strings always encode
 	_, err = r.client.configMaps.PatchAs(ctx, kube.ManagerFor(configMap), configMap.Name, data)
-	refused := err != nil && strings.Contains(err.Error(), policyRefusal)
-	if refused && r.annotation == lifecycle.Preview {
+	switch refused := err != nil && strings.Contains(err.Error(), policyRefusal); {
+	case refused && r.annotation == lifecycle.Preview:
 		err = errors.New("an approver may not ask for a preview, since that runs code in the agent's pod: open a pull request, or plan with your own rights by adding --here")
-	} else if refused {
+	case refused:
 		err = fmt.Errorf("%s was refused: %w", r.annotation, errOldPolicy)
-	} else if kube.Denied(err) && r.annotation != lifecycle.Preview {
+	case kube.Denied(err) && r.annotation != lifecycle.Preview:
 		err = fmt.Errorf("%w, or bind it to the Role tfagent-approver of manifests/people, which has that", err)
 	}
 	return r, err

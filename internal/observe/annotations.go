@@ -41,6 +41,7 @@ func readAnnotations(seen *lifecycle.Observation, from map[string]string) {
 			seen.Annotations[name] = Reason(value, nil)
 		case lifecycle.OneOff:
 			seen.Annotations[name], seen.OneOff = ParseOneOff(value)
+		case lifecycle.Preview: // no run may depend on it
 		}
 	}
 }

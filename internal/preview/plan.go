@@ -73,7 +73,7 @@ func (p *Planner) Execute(ctx context.Context, order Order, progress func(Result
 		for line := range strings.Lines(result.Text + result.DecodedText()) {
 			log.Info(strings.TrimSuffix(line, "\n"), logs.FromEngine)
 		}
-		log.Info(result.Outcome.String(), "took", time.Since(started))
+		log.Info(result.String(), "took", time.Since(started))
 	}
 	return result
 }
@@ -233,14 +233,15 @@ func judge(settings *workspace.Settings, plan pipeline.Plan, redactor *redact.Re
 	for _, rule := range gate.Rules(settings) {
 		verdict := rule.Check(gate.Proposal{Summary: plan.Summary, Plan: plan.JSON})
 		message := explain.Tidy(lifecycle.Outcome{Message: verdict.Message}, redactor).Message
-		switch {
-		case verdict.Action == lifecycle.Deny:
+		switch verdict.Action {
+		case lifecycle.Deny:
 			verdicts = append(verdicts, Verdict{workspace.Deny, message})
 			outcome = Outcome{Failed, lifecycle.PolicyDenied, plan.Summary.Counts.Describe() + ", which a rule denies"}
-		case verdict.Action == lifecycle.RequireApproval:
+		case lifecycle.RequireApproval:
 			if verdicts = append(verdicts, Verdict{workspace.RequireApproval, message}); outcome.Phase != Failed {
 				outcome.Reason = lifecycle.ApprovalRequired
 			}
+		default:
 		}
 	}
 	return verdicts, outcome

@@ -55,7 +55,7 @@ func (j inJobs) execute(ctx context.Context, order preview.Order, progress func(
 	if err = cmp.Or(err, failure); err != nil {
 		result.Outcome = preview.FailedWith(ctx, err, lifecycle.JobFailed, &redact.Redactor{})
 	}
-	j.env.Log.Info(result.Outcome.String(), logs.WorkspaceKey, name, logs.PreviewKey, order.Task.Label)
+	j.env.Log.Info(result.String(), logs.WorkspaceKey, name, logs.PreviewKey, order.Task.Label)
 	return result
 }
 
