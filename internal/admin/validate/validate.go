@@ -59,6 +59,7 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 	if len(c.Versions) == 0 {
 		c.Versions = []string{settings.Engine.Version}
 	}
+	settings.Source.Verify = nil // its keys are in the cluster
 	spec := pipeline.Spec{Settings: settings, Folder: folder}
 	// Module sources can depend on variables. With no cluster, only those with a value of their own are set.
 	spec.Values, _ = inputs.Resolve(ctx, settings, func(context.Context, inputs.Object) (map[string][]byte, error) { return nil, nil }, nil)
