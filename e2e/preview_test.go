@@ -97,7 +97,8 @@ func TestAPreviewShowsAllThatAPlanWouldAndChangesNothing(t *testing.T) {
 	engine.taken()
 
 	shown := w.preview(2, "--ref=topic", "--detailed-exitcode")
-	testenv.Contains(t, shown.output(), `"one" -> "two"`, "a line that is encoded", "A rule asks for approval: look twice", "would reach: app (value)")
+	testenv.Contains(t, shown.output(), `"one" -> "two"`, "a line that is encoded", "A rule asks for approval: look twice", "would reach: app (value)",
+		"The workspace is AwaitingApproval with changes of its own")
 	testenv.Contains(t, shown.text(), "preview started")
 	var result preview.Result
 	testenv.Must(t, json.Unmarshal([]byte(w.preview(0, "--ref="+topic, "-o=json").output()), &result))
@@ -128,6 +129,23 @@ func TestAPreviewShowsAllThatAPlanWouldAndChangesNothing(t *testing.T) {
 	testenv.Equal(t, "all that runs write", w.versions(), before)
 	testenv.Contains(t, server.text(), `net/preview-2 │`, `"one" -> "two"`)
 	testenv.Lacks(t, shown.text()+broken.text()+server.text()+w.kubectl("get", "configmaps", "-o=yaml"), "canary", "was denied")
+}
+
+func TestAChangeCannotUnhideAVariableAndAViewerCannotPlanHere(t *testing.T) {
+	w := newWorld(t)
+	w.put(allowPreviews+"variables: [{name: key, value: canary-key}]", "variable \"key\" { sensitive = true }\n"+value("one"))
+	w.run(0)
+	folder := files{"main.tf": "variable \"key\" {}\noutput \"key\" { value = var.key }"}.WriteTo(t, t.TempDir())
+	shown := w.preview(0, "--here", "--dir="+folder, "-o=json").text()
+	testenv.Contains(t, shown, "+ key")
+	testenv.Lacks(t, shown, "canary")
+
+	w.kubectl("apply", "-k", shipped("people"))
+	w.kubectl("create", "serviceaccount", "viewer")
+	w.kubectl("set", "subject", "rolebinding", "tfagent-viewer", "--serviceaccount="+w.namespace+":viewer")
+	viewer := w.as("viewer")
+	viewer.awaitRight("get", "configmaps", true)
+	testenv.Contains(t, viewer.preview(1, "--here", "--dir="+folder, "--detailed-exitcode").text(), "Forbidden", "was denied")
 }
 
 func TestAPreviewNeitherWaitsForAnApplyNorDelaysOne(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -262,6 +263,9 @@ func followEachKindOfMerge(w *world, gitea *testenv.Gitea) {
 	p.awaitComment(number, "| `net` | **Failed** |", "Not previewed", "ApplyFailed")
 	p.awaitStatus(merged, "failure Failed in 1 workspace")
 	p.awaitComment(unseen, "**Failed**")
+	p.push("origin", "main", "main", files{"more.tf": ""})
+	p.awaitComment(number, "| `net` | **Failed** |", "Later commits have changed the same files")
+	p.awaitComment(unseen, "| `net` | Applied |")
 }
 
 func distrustOutsiders(w *world, gitea *testenv.Gitea) {
@@ -272,6 +276,9 @@ func distrustOutsiders(w *world, gitea *testenv.Gitea) {
 	server := w.serveFleet()
 	w.awaitRun(1)
 	engine.taken()
+	p.call("owner", http.MethodPut, "collaborators/bot", `{"permission": "write"}`)
+	testenv.Contains(t, w.tfagent(1, "doctor", w.name).text(), "make the token's account one")
+	p.call("owner", http.MethodPut, "collaborators/bot", `{"permission": "admin"}`)
 	p.call("outsider", http.MethodPost, "forks", "{}")
 	fork := gitea.Remote("outsider", "outsider/forks")
 
@@ -309,10 +316,25 @@ func distrustOutsiders(w *world, gitea *testenv.Gitea) {
 	staging.named("other").newPod().serve()
 	awaitAll(t, func() string { return staging.named("other").status().ForgeProblem }, "the server of workspace net follows this repository")
 
-	testenv.Contains(t, w.says("doctor", w.name), "has 3 open, and a server follows them")
+	// A request that was given up on lands late.
+	p.say("bot", number, "<!-- tfagent: production -->\nlate")
+	awaitAll(t, func() string {
+		return fmt.Sprint(bytes.Contains(p.call("bot", http.MethodGet, fmt.Sprintf("issues/%d/comments", number), ""), []byte(`\nlate`)))
+	}, "false")
+
+	// Settings that are invalid fail the pull requests that touch the workspace, and no other.
+	broken := w.enlist("broken", p.settings("broken")+"applyPolicy: Bogus", "")
+	touching, other := p.push("origin", "broken", "main", files{"broken/main.tf": value("one")}), p.push("origin", "other", "main", files{"net/main.tf": value("other")})
+	p.awaitComment(p.open("writer", "broken"), "| `broken` | **Failed** |", "Bogus", "/tfagent preview "+touching)
+	p.open("writer", "other")
+	p.awaitStatus(other, "tfagent/production success")
+	w.kubectl("delete", "configmap", broken.name)
+
+	testenv.Contains(t, w.says("doctor", w.name), "has 5 open, and a server follows them")
 	token := string(w.secret("forge").Data["token"])
 	w.putSecret("forge", map[string]string{"token": "canary-revoked"})
 	awaitAll(t, func() string { return w.says("status", w.name) }, "Pull requests:", "401", "InSync")
+	testenv.Contains(t, w.tfagent(0, "status").text(), "Warning: the pull requests of net are not followed")
 	testenv.Contains(t, w.tfagent(1, "doctor", w.name).text(), "ForgeFailed", "Secret forge")
 	w.awaitRevision(p.push("origin", "main", "main", files{"net/main.tf": value("two")}))
 	w.awaitOutcome(lifecycle.InSync, lifecycle.Applied, "")
@@ -384,7 +406,7 @@ func TestPullRequestsOnStandInsForGitHubAndGitLab(t *testing.T) {
 			awaitAll(t, p.shown(1), "1 comment", "Unsigned", unsigned, " fail")
 
 			p.With(func(s *forgemock.State) { s.Pulls[0].Head = signed })
-			awaitAll(t, p.shown(1), "1 comment", "of its parts do not fit", "Plan: 400 to add", "success +400 ~1 -0")
+			awaitAll(t, p.shown(1), "1 comment", "more changes do not fit", "Plan: 400 to add", "success +400 ~1 -0")
 			p.repository.Git("merge", "--quiet", "--ff-only", signed)
 			p.With(func(s *forgemock.State) {
 				s.Tips["main"], s.Pulls[0].Closed, s.Pulls[0].MergeCommit, s.Pulls[0].FormerBase = signed, true, signed, base

@@ -10,7 +10,7 @@ import (
 // Forge is the kind of server that has a repository's pull requests.
 type Forge string
 
-// The forges. Gitea also stands for Forgejo.
+// The forges. Parse turns Forgejo into Gitea, whose API it has.
 const (
 	GitHub Forge = "GitHub"
 	GitLab Forge = "GitLab"
@@ -21,8 +21,8 @@ const (
 type PullRequests struct {
 	// Keeps this comment and commit status apart from those of other namespaces or clusters. The default is the namespace.
 	Name string `yaml:"name"`
-	// The kind of server. Gitea also stands for Forgejo. The default is known from the source's host, where it can be.
-	Forge Forge `yaml:"forge" enum:"GitHub,GitLab,Gitea"`
+	// The kind of server. The default is known from the source's host, where it can be.
+	Forge Forge `yaml:"forge" enum:"GitHub,GitLab,Gitea,Forgejo"`
 	// The address of the forge's API. The default is the usual one on the source's host.
 	APIURL string `yaml:"apiURL"`
 	// A Secret with `token`, or a GitHub App's `appID` and `privateKey`, and optionally `ca.crt`. The default is the source's, whose `password` also serves as a token.
@@ -41,6 +41,9 @@ func (c checker) pullRequests(s *Settings) {
 	if git == nil {
 		c.Problem("pullRequests", "needs a git source: set source.git, or remove it")
 		return
+	}
+	if pulls.Forge == "Forgejo" {
+		pulls.Forge = Gitea
 	}
 	found, isHosted := repository.Parse(git.URL)
 	if pulls.Forge = cmp.Or(pulls.Forge, Forge(found.Forge())); !isHosted {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/client"
 	"github.com/tfagent/tfagent/internal/client/render"
 	"github.com/tfagent/tfagent/internal/store"
+	"github.com/tfagent/tfagent/internal/text/logs"
 )
 
 // withClient adapts a client command's work to cobra.
@@ -57,6 +59,9 @@ func newStatus(o *options) *cobra.Command {
 			statuses, err := c.Statuses(ctx, selection)
 			if err != nil {
 				return err
+			}
+			if at := slices.IndexFunc(statuses, func(s client.Status) bool { return s.ForgeProblem != "" && !s.Deleted }); at >= 0 {
+				command.PrintErrf("Warning: the pull requests of %s are not followed: %s\n", statuses[at].Name, logs.Printable(statuses[at].ForgeProblem))
 			}
 			return show(command, format, statuses, table.Print)
 		}

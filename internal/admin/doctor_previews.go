@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/pulls"
+	"github.com/tfagent/tfagent/internal/report/forge"
 )
 
 // checkPreviewAccount checks that the account of previews has what they need, and warns if it can do what they should not.
@@ -71,11 +74,13 @@ func tryForge(ctx context.Context, access pulls.Access) (open int, err error) {
 		return 0, err
 	}
 	listed, err := repository.Open(ctx)
-	if err != nil || len(listed) == 0 {
+	if err != nil {
 		return 0, err
 	}
-	if _, err = repository.Comments(ctx, listed[0].Number); err == nil {
-		_, err = repository.CanWrite(ctx, listed[0].Author)
+	// The rights for these are checked before what they name is looked for, so they tell even with no pull request.
+	// Gitea answers 500 for the comments of one that does not exist.
+	if _, err = repository.Comments(ctx, 1); err == nil || forge.Code(err) >= http.StatusNotFound {
+		_, err = repository.CanWrite(ctx, forge.User{ID: 1, Login: path.Base(path.Dir(access.Forge.Repository.Path))})
 	}
 	return len(listed), err
 }

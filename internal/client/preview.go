@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,7 +86,7 @@ func (c *Client) newPreview(name string, request preview.Request, log io.Writer)
 
 // Preview asks an agent for a preview of a ref, or else of a packed folder, and follows it. If ctx ends, it cancels it.
 func (c *Client) Preview(ctx context.Context, name, ref string, packed gz.Chunks, log io.Writer) (result preview.Result, err error) {
-	const tries = 3
+	const tries = 8
 	for try := 1; ; try++ {
 		p := c.newPreview(name, preview.Request{ID: newValue(), Ref: ref}, log)
 		if err = p.ask(ctx, packed); err == nil {
@@ -97,6 +98,7 @@ func (c *Client) Preview(ctx context.Context, name, ref string, packed gz.Chunks
 		if err != nil || result.Reason != preview.UploadReplaced || try == tries {
 			return result, err
 		}
+		clock.Pause(ctx, rand.N(time.Duration(try)*time.Second)) // or those that have collided would again
 	}
 }
 

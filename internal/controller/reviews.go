@@ -45,15 +45,22 @@ func newReviews(ctx context.Context, c *controller) *reviews {
 func (r *reviews) workspaceChanged(name string, configMap *corev1.ConfigMap) {
 	r.previews.Notice(name, configMap)
 	// Most workspaces have no pull requests, and their settings need not be parsed twice.
-	mayHave := r.env.Dir != "" || bytes.Contains(observe.ConfigMapData(configMap)[workspace.FileName], []byte("pullRequests"))
+	text := observe.ConfigMapData(configMap)[workspace.FileName]
+	mayHave := r.env.Dir != "" || bytes.Contains(text, []byte("pullRequests"))
 	if !mayHave || names.CheckWorkspace(name) != nil {
 		r.pulls.Set(pulls.Member{Name: name})
 		return
 	}
 	reader := observe.NewReader(r.env.Client, lifecycle.Name{Namespace: r.env.Namespace, Workspace: name}, observe.Options{Dir: r.env.Dir})
-	// One whose settings are broken stays as it was, so that a pull request which touches it does not pass.
-	if seen := reader.Files(configMap, lifecycle.Record{}); seen.HasSettings {
-		r.pulls.Set(pulls.Member{Name: name, Settings: seen.Spec.Settings, Files: seen.Observation.Observed.Files})
+	seen := reader.Files(configMap, lifecycle.Record{})
+	member := pulls.Member{Name: name, Settings: seen.Spec.Settings, Files: seen.Observation.Observed.Files}
+	if !seen.HasSettings {
+		member.Settings = pulls.Salvage(text)
+	}
+	if member.Settings == nil {
+		r.pulls.SetUnreadable(name)
+	} else {
+		r.pulls.Set(member)
 	}
 }
 

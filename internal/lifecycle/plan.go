@@ -93,6 +93,8 @@ type Inputs struct {
 	Revision string
 	Commit   Commit
 	Flags    Flags
+	// Sensitive names the variables that are sensitive or ephemeral.
+	Sensitive []string
 }
 
 // Fetched checks an approval against the configuration as it is now.
@@ -100,6 +102,7 @@ func (a *ActiveRun) Fetched(inputs Inputs) {
 	a.inputs, a.basis.Inputs, a.basis.Reach = inputs, inputs.Digest, inputs.Reach
 	r := &a.record
 	r.upgradeDigests(inputs)
+	r.facts.Sensitive = inputs.Sensitive
 	r.editLatest(func(run *RunSummary) { run.Commit = inputs.Commit })
 	if !r.rejection.Inputs.sameInputs(a.basis) {
 		r.rejection = rejection{}

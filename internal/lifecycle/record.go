@@ -106,6 +106,8 @@ type Facts struct {
 	Source string `json:"source,omitempty"`
 	// Scope is the part of it that the last run depended on.
 	Scope Scope `json:"scope,omitzero"`
+	// Sensitive are the variables that the last run found declared so. A preview hides their values whatever its own code says.
+	Sensitive []string `json:"sensitive,omitempty"`
 	// ForgeProblem is why pull requests are not followed. It is redacted.
 	ForgeProblem string `json:"forgeProblem,omitempty"`
 	// HadKeys reports that the ConfigMap held keys, so that it is missed if it goes.

@@ -90,7 +90,9 @@ func DecodeRequest[T any](text string, into *T, example string) error {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
-	if err == nil && decoder.InputOffset() != int64(len(text)) {
+	if mistyped, is := errors.AsType[*json.UnmarshalTypeError](err); is {
+		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mistyped.Field, "it"), mistyped.Value)
+	} else if err == nil && decoder.InputOffset() != int64(len(text)) {
 		err = errors.New("text follows the object")
 	}
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,8 +31,9 @@ type Spec struct {
 	Folder source.Folder
 	Digest string
 	Values inputs.Values
-	// Change is set for a preview.
-	Change source.Change
+	// Change is set for a preview, and Sensitive to the variables that stay secret even if it declares them otherwise.
+	Change    source.Change
+	Sensitive []string
 }
 
 // Env is the agent's environment, less its own settings, with the workspace's on top.
@@ -190,7 +192,8 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Reda
 	if err != nil {
 		return Configuration{}, err
 	}
-	bound, err := from.Spec.Values.Bind(tree.module.Variables, root, settings.VariableFiles, from.Env)
+	declared, sensitive := withSensitive(tree.module.Variables, from.Spec.Sensitive)
+	bound, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.Env)
 	if err != nil {
 		return Configuration{}, err
 	}
@@ -203,13 +206,25 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Reda
 	config := Configuration{Source: from, Secrets: bound.Secrets, tree: tree, backend: backend, variables: bound.File}
 	config.Inputs = tree.reach.bounded(lifecycle.Inputs{
 		Digest: sum(tree.files), FormerDigest: sum(tree.formerFiles), Reach: tree.reach.digest, Source: digest.Text(from.Spec.Digest, from.Revision),
-		Revision: from.Revision, Flags: flagsOf(from.Env),
+		Revision: from.Revision, Flags: flagsOf(from.Env), Sensitive: sensitive,
 		Commit: lifecycle.Commit{Author: logs.Line(redactor.Text(tree.commit.Author), 100), Subject: logs.Line(redactor.Text(tree.commit.Subject), 150)},
 	}, tree.reach.found.Unbounded, redactor)
 	if tree.reach.found.Remote && config.Inputs.Bounded { // until Prepare has examined those modules
 		config.Inputs.Scope = lifecycle.Scope{}
 	}
 	return config, nil
+}
+
+// withSensitive marks some variables as sensitive, and names all that then are secret.
+func withSensitive(declared map[string]tfconfig.Variable, marked []string) (_ map[string]tfconfig.Variable, secret []string) {
+	declared = maps.Clone(declared)
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		variable := declared[name]
+		if variable.Sensitive = variable.Sensitive || slices.Contains(marked, name); variable.Sensitive || variable.Ephemeral {
+			declared[name], secret = variable, append(secret, name)
+		}
+	}
+	return declared, secret
 }
 
 // Vanished reports an error of Fetch which says that the source has no root module.

@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/gz"
 	"github.com/tfagent/tfagent/internal/text/names"
+	"github.com/tfagent/tfagent/internal/tf/changes"
 	"github.com/tfagent/tfagent/statestore"
 	"github.com/tfagent/tfagent/workspace"
 )
@@ -84,10 +86,18 @@ func (e Environment) Preview(ctx context.Context, task Task, execute Executor, p
 	if result.DuringApply, err = e.appliedSince(ctx, task.Workspace, order.Record); err == nil {
 		result.Dependants, err = e.dependants(ctx, order, result.ChangedOutputs)
 	}
+	if before := order.Record.Status(); result.HasChanges() && hasUnapplied(before) {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("The workspace is %s with changes of its own (%s), which may show here too.", before.Phase, before.Changes))
+	}
 	if err != nil {
 		result.Warnings = append(result.Warnings, "an apply under way or a dependant may be missing here: "+failure(ctx, err).Message)
 	}
 	return result
+}
+
+func hasUnapplied(status lifecycle.Status) bool {
+	return slices.Contains([]lifecycle.Phase{lifecycle.AwaitingApproval, lifecycle.Drifted, lifecycle.Waiting, lifecycle.Failed}, status.Phase) &&
+		status.Operation == "" && status.Changes != "" && status.Changes != changes.Counts{}.String()
 }
 
 // Read reads a workspace for a preview.
@@ -104,7 +114,10 @@ func (e Environment) Read(ctx context.Context, name string) (observe.Workspace, 
 
 func (e Environment) order(ctx context.Context, task Task) (order Order, err error) {
 	seen, record, err := e.Read(ctx, task.Workspace)
-	if err = cmp.Or(err, e.checkPreviewable(seen, record, task)); err != nil {
+	if err == nil {
+		err = e.checkPreviewable(seen, record, task)
+	}
+	if err != nil {
 		return Order{}, err
 	}
 	order = Order{Task: task, Spec: seen.Spec, Record: record, settings: observe.ConfigMapData(seen.ConfigMap)[workspace.FileName]}

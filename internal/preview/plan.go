@@ -140,7 +140,7 @@ func (a attempt) fetch(ctx context.Context) (pipeline.Configuration, error) {
 		return pipeline.Configuration{}, err
 	}
 	spec, task := a.order.Spec, a.order.Task
-	if spec.Change = task.Change; task.Upload != nil {
+	if spec.Change, spec.Sensitive = task.Change, a.order.Record.Facts().Sensitive; task.Upload != nil {
 		private, err := dir.Private()
 		if err == nil {
 			spec.Change.Folder, err = os.MkdirTemp(private, "upload")

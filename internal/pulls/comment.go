@@ -49,7 +49,7 @@ const (
 func (c channel) comment(p *pull) string {
 	var out strings.Builder
 	_, headline := p.verdict()
-	of := fmt.Sprintf("%s merged into %s at %s", shortCommit(p.Head), markdown.Code(logs.Line(p.Base, 100)), shortCommit(p.ShownTip))
+	of := fmt.Sprintf("For %s on top of %s at %s", shortCommit(p.Head), markdown.Code(logs.Line(p.Base, 100)), shortCommit(p.ShownTip))
 	switch {
 	case p.Stage == closed:
 		headline, of = "Closed", "Nothing was applied. It was last at "+shortCommit(p.Head)
@@ -62,9 +62,12 @@ func (c channel) comment(p *pull) string {
 	fmt.Fprintf(&out, "%s\n### tfagent %s: %s\n\n%s.\n", c.marker(), markdown.Code(c.name), headline, of)
 	switch {
 	case p.Stage == merged:
-		writeEntries(&out, []string{"Workspace", "Run", "Changes", "Real plan"}, c.entries(p, c.mergedEntry))
+		writeEntries(&out, []string{"Workspace", "Run", "Changes", "Real plan"}, c.entries(p, func(name string, r *row) entry { return c.mergedEntry(p, name, r) }))
 	case p.Stage == closed:
 	case p.plannable():
+		if p.tally().failed > 0 {
+			fmt.Fprintf(&out, "To plan it again as it is, a writer can comment %s.\n", markdown.Code(commandFor(p.Head)))
+		}
 		writeEntries(&out, []string{"Workspace", "Preview", "Changes"}, c.entries(p, openEntry))
 	default:
 		writeRefusal(&out, p)
@@ -93,10 +96,12 @@ func writeRefusal(out *strings.Builder, p *pull) {
 	case len(touched) == 0:
 	case len(p.Conflicts) > 0:
 		fmt.Fprintf(out, "\nIt conflicts in %s. Once that is resolved, tfagent plans %s.\n", codeList(p.Conflicts, 20), codeList(touched, 20))
+	case p.Trust.Head != p.Head:
+		fmt.Fprintf(out, "\nIt touches %s. The forge has not said who may write to the repository: `tfagent doctor` tells why.\n", codeList(touched, 20))
 	default:
 		fmt.Fprintf(out, "\nIt touches %s. A plan runs its code with the agent's rights, and %s. "+
 			"Someone who may write to the repository can read that code, and then allow this one commit with the comment %s.\n",
-			codeList(touched, 20), cmp.Or(p.Trust.Refusal, "the forge has not said who may write"), markdown.Code(commandFor(p.Head)))
+			codeList(touched, 20), p.Trust.Refusal, markdown.Code(commandFor(p.Head)))
 	}
 }
 
@@ -135,17 +140,17 @@ func openEntry(name string, r *row) entry {
 	case p.Reason == lifecycle.ApprovalRequired:
 		e.cells[0] = "Planned; a rule asks for approval"
 	}
-	if e.rank == destroying {
+	if p.Changes.Counts.Destroy > 0 {
 		e.cells[0] += "; **destroys**"
 	}
 	e.notes = append(e.notes, preview.Notes(p.DuringApply, p.Verdicts, p.Dependants, p.Warnings).Markdown()...)
 	return e
 }
 
-func (c channel) mergedEntry(name string, r *row) entry {
+func (c channel) mergedEntry(p *pull, name string, r *row) entry {
 	run := cmp.Or(r.Run, &followUp{State: runPending})
 	verdict, differences := likeness(r.Preview, run.Changes)
-	e := entry{name: name, rank: pending, cells: []string{string(run.State), "-", verdict}, preview: r.Preview}
+	e := entry{name: name, rank: pending, cells: []string{string(run.State), "-", string(verdict)}, preview: r.Preview}
 	if run.Changes != nil {
 		e.rank, e.cells[1] = rankOf(run.Changes.Counts), markdown.Code(run.Changes.Counts.Describe())
 	}
@@ -158,10 +163,24 @@ func (c channel) mergedEntry(name string, r *row) entry {
 	case run.Outcome.Message != "":
 		e.notes = []string{failureNote(run.Outcome.Reason, run.Outcome.Message)}
 	}
+	if run.Overtaken {
+		e.notes = append(e.notes, "Later commits have changed the same files, and the workspace is in sync with those.\n")
+	}
+	if from := p.reaching(name); len(from) > 0 && r.differs() {
+		e.notes = append(e.notes, "It takes a changed output of "+codeList(from, 10)+", which its preview could not have.\n")
+	}
 	if len(differences) > 0 {
 		e.notes = append(e.notes, markdown.Block("text", logs.Shorten(strings.Join(differences, "\n"), 3000)))
 	}
 	return e
+}
+
+// reaching returns the workspaces whose changed outputs one takes.
+func (p *pull) reaching(name string) []string {
+	return slices.DeleteFunc(p.touched(), func(other string) bool {
+		made := p.Rows[other].Preview
+		return made == nil || !slices.ContainsFunc(made.Dependants, func(d preview.Dependant) bool { return d.Workspace == name })
+	})
 }
 
 func writeEntries(out *strings.Builder, columns []string, entries []entry) {
@@ -237,7 +256,7 @@ func writeDiff(out *strings.Builder, p *previewed, limit int) {
 		}
 	}
 	if omitted += p.Omitted; omitted > 0 {
-		block += fmt.Sprintf("\n%d of its parts do not fit. The agent's log and `tfagent preview` show them all.\n", omitted)
+		block += fmt.Sprintf("\n%d more changes do not fit. The agent's log has them all.\n", omitted)
 	}
 	fmt.Fprintf(out, "\n<details><summary>The preview's diff</summary>\n\n%s\n</details>\n", block)
 }

@@ -84,7 +84,7 @@ func TestARealPlanIsComparedWithItsPreview(t *testing.T) {
 		"**Not as previewed** [not previewed: create a.c only previewed: create a.b]": diffOf("1", "a.a", "a.c"),
 	} {
 		verdict, details := likeness(before, new(plannedOf(diff)))
-		testenv.Equal(t, "the likeness", fmt.Sprint(verdict, " ", details), want)
+		testenv.Equal(t, "the likeness", fmt.Sprint(string(verdict), " ", details), want)
 	}
 }
 
@@ -106,6 +106,30 @@ func TestAMergedChangeFollowsOnlyARunThatHasIt(t *testing.T) {
 		{lifecycle.Status{Phase: lifecycle.Drifted, Reason: lifecycle.Rejected}, true, false, runLeft},
 	} {
 		testenv.Equal(t, fmt.Sprint("the state for ", c.status.Outcome(), c.reached), follow(c.status, c.reached, realPlan{Applied: c.applied}).State, c.want)
+	}
+}
+
+func TestWhatARunHasComeToIsNotUndoneByALaterOne(t *testing.T) {
+	whole, rest := diffOf("1", "a.a", "a.b"), diffOf("1", "a.b")
+	failed := follow(lifecycle.Status{Phase: lifecycle.Failed, Reason: lifecycle.ApplyFailed}, true, realPlan{Diff: &whole, Tried: true})
+	rejected := follow(lifecycle.Status{Phase: lifecycle.Drifted, Reason: lifecycle.Rejected}, true, realPlan{Diff: &whole})
+	inSync, awaiting := lifecycle.Status{Phase: lifecycle.InSync}, lifecycle.Status{Phase: lifecycle.AwaitingApproval}
+	for want, got := range map[string]followUp{
+		"Applied +2 ~0 -0 true":                             follow(inSync, true, realPlan{Diff: &rest, Applied: true}).after(&failed),
+		"Failed +2 ~0 -0 true":                              follow(inSync, true, realPlan{Diff: &rest, Applied: true, Overtaken: true}).after(&failed),
+		"Changed again before it was applied +1 ~0 -0 true": follow(inSync, true, realPlan{Diff: &rest, Applied: true, Overtaken: true}).after(nil),
+		"Not applied +2 ~0 -0 false":                        follow(awaiting, true, realPlan{Diff: &rest}).after(&rejected),
+		"Applied +1 ~0 -0 true":                             follow(inSync, true, realPlan{Diff: &rest, Applied: true}).after(&rejected),
+	} {
+		testenv.Equal(t, "the state, the changes and whether that is final", fmt.Sprint(string(got.State), " ", got.Changes.Counts, " ", got.final()), want)
+	}
+}
+
+func TestInvalidSettingsStillSayWhichRepositoryTheyFollow(t *testing.T) {
+	const valid = "source: {git: {url: 'git@github.com:a/b', secretName: s}, path: net}\npullRequests: {}\n"
+	testenv.Equal(t, "the path", Salvage([]byte(valid+"applyPolicy: Bogus\nbogus: 1")).Source.Path, "net")
+	for _, text := range []string{valid + "[", "bogus: 1 # pullRequests", "pullRequests: {}"} {
+		testenv.Equal(t, "what is salvaged of "+text, Salvage([]byte(text)), nil)
 	}
 }
 

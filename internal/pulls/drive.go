@@ -30,11 +30,14 @@ func (s *Server) drive(ctx context.Context, r *followed) {
 			return
 		}
 	}
-	world := &cluster{options: s.options, news: make(chan news, 64), known: map[string]*known{}}
+	world := &cluster{options: s.options, news: make(chan news, 64), known: map[string]*known{}, unreadableNames: s.unreadableNames}
 	defer world.previews.Wait()
 	f := newFollower(world, r.channel, remembered, log, time.Now())
 	log.Info("following pull requests", "lease", "tfagent-"+r.owner)
-	for polled := (time.Time{}); ; {
+	// A comment that is on its way must land before the Lease is freed, or the next holder would make another.
+	writing, stopWriting := clock.Outlive(ctx, env.Patience/3)
+	defer stopWriting()
+	for polled := (time.Time{}); ctx.Err() == nil; {
 		members := s.membersOf(r)
 		if len(members) == 0 { // it is being stopped
 			<-ctx.Done()
@@ -44,8 +47,10 @@ func (s *Server) drive(ctx context.Context, r *followed) {
 			f.poll(ctx, members, time.Now())
 			polled = time.Now()
 		}
-		f.assess(ctx, members)
-		next := lifecycle.Earliest(f.publish(ctx, time.Now()), polled.Add(f.interval(members)))
+		if f.assess(ctx, members); ctx.Err() != nil {
+			return
+		}
+		next := lifecycle.Earliest(f.publish(writing, time.Now()), polled.Add(f.interval(members)))
 		stored.write(ctx, f.ledger)
 		s.report(r, f.health.opinion())
 		select {

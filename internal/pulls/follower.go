@@ -30,6 +30,8 @@ type world interface {
 	touches(ctx context.Context, member Member, commit string, changed []string) (bool, error)
 	// holds reports whether a merge has the inputs that a preview was made of.
 	holds(ctx context.Context, member Member, merge source.Merge, scope lifecycle.Scope) bool
+	// unreadable names the workspaces whose settings are too broken to tell whether they are members.
+	unreadable() []string
 	// basis identifies a workspace's settings, values and state.
 	basis(ctx context.Context, member Member) (string, error)
 	// outcome says whether a workspace's status is of a revision that has a commit, and finds its plan of that.
@@ -76,6 +78,8 @@ type follower struct {
 
 	work     map[int]*work
 	previews map[previewKey]underWay
+	// posted are the statuses that were last set, by commit. They are not stored, since a kill can come between the two writes.
+	posted map[string]forge.Status
 }
 
 // work is what is known of a pull request only in memory.
@@ -95,7 +99,14 @@ func newFollower(w world, c channel, remembered ledger, log *slog.Logger, now ti
 	if remembered.Pulls == nil {
 		remembered = ledger{Since: now, Pulls: map[int]*pull{}}
 	}
-	return &follower{world: w, channel: c, ledger: remembered, log: log, work: map[int]*work{}, previews: map[previewKey]underWay{}}
+	for _, p := range remembered.Pulls {
+		for _, r := range p.Rows {
+			if p.Stage == open && r.Preview != nil && r.Preview.Phase == preview.Failed { // a new flag or image may be what it needed
+				r.Preview, r.Current = nil, false
+			}
+		}
+	}
+	return &follower{world: w, channel: c, ledger: remembered, log: log, work: map[int]*work{}, previews: map[previewKey]underWay{}, posted: map[string]forge.Status{}}
 }
 
 func (f *follower) workOn(number int) *work {
@@ -184,10 +195,16 @@ func (f *follower) findRows(ctx context.Context, p *pull, members []Member) (err
 		}
 		w.merge, w.members = merge, ""
 	}
-	if among := identify(members); w.members != among || !p.Assessed || p.Problem != "" {
+	unreadable := f.world.unreadable()
+	if among := identify(members) + strings.Join(unreadable, " "); w.members != among || !p.Assessed || p.Problem != "" {
 		touched, err := f.touched(ctx, members, merge.Base, w.merged.Changed)
 		if err != nil {
 			return err
+		}
+		for _, name := range unreadable {
+			if r := p.Rows[name]; r != nil && !r.Absorbed {
+				touched, r.Current, r.Waiting = append(touched, name), false, "Waits for its settings to be valid"
+			}
 		}
 		p.touch(touched)
 		w.members, p.Assessed, p.Problem, p.Conflicts = among, true, "", w.merged.Conflicts[:min(len(w.merged.Conflicts), 100)]
@@ -275,59 +292,4 @@ func (f *follower) note(ctx context.Context, members []Member, n news) {
 		made.Tries = last.Tries + 1
 	}
 	r.Preview, f.workOn(p.Number).retriedAt[n.of.workspace] = made, f.polls
-}
-
-func (f *follower) assessMerged(ctx context.Context, p *pull, members []Member) error {
-	if !p.Assessed {
-		if err := f.findMergedRows(ctx, p, members); err != nil {
-			return err
-		}
-	}
-	for name, r := range p.Rows {
-		at := slices.IndexFunc(members, func(member Member) bool { return member.Name == name })
-		if r.Run.final() {
-			continue
-		} else if at < 0 {
-			r.Run = &followUp{State: runLeft, Outcome: lifecycle.Outcome{Reason: lifecycle.Cancelled, Message: "the workspace is gone, or no longer follows this branch"}}
-			continue
-		}
-		status := members[at].Status
-		seen := digest.Text(status.Run, status.Revision, status.Outcome().String())
-		if r.Run != nil && (r.Run.Seen == seen || r.Run.State == runFailed && status.Running()) { // a retry does not hide the failure
-			continue
-		}
-		reached, plan, err := f.world.outcome(ctx, members[at], p.MergeCommit)
-		if err != nil {
-			return err
-		}
-		r.Run = new(follow(status, reached, plan))
-		r.Run.Seen = seen
-	}
-	return nil
-}
-
-// findMergedRows is for the head that was merged, which no poll may have seen. Tip is from before the merge.
-func (f *follower) findMergedRows(ctx context.Context, p *pull, members []Member) error {
-	changed, err := f.world.changed(ctx, p.MergeCommit)
-	if err != nil {
-		return err
-	}
-	// That is all but for a rebase or a fast-forward. A forge may no longer have the head, or name a base that has it.
-	if whole, err := f.world.merge(ctx, source.Merge{Base: p.Tip, Head: p.Head}); err == nil {
-		changed = slices.Concat(changed, whole.Changed)
-	}
-	touched, err := f.touched(ctx, members, p.MergeCommit, changed)
-	if err != nil {
-		return err
-	}
-	for name, r := range p.Rows {
-		if r.Preview != nil && r.Preview.For.Merge.Head == p.Head {
-			touched = append(touched, name)
-		} else {
-			r.Preview = nil
-		}
-	}
-	p.touch(touched)
-	p.Assessed, p.Problem, p.Conflicts = true, "", nil
-	return nil
 }

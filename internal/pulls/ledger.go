@@ -61,8 +61,6 @@ type pull struct {
 	// Comment is the ID of ours, and Written identifies what it says.
 	Comment int64  `json:"comment,omitempty"`
 	Written string `json:"written,omitempty"`
-	// Posted is the status that was last set. It is not stored, since a kill can come between the two writes.
-	Posted forge.Status `json:"-"`
 }
 
 // row is one workspace's part in a pull request.
@@ -128,6 +126,7 @@ const maxTries = 3
 func (p *previewed) worthRetrying() bool {
 	return p.Phase == preview.Failed && p.Tries < maxTries && slices.Contains([]lifecycle.Reason{
 		lifecycle.FetchFailed, lifecycle.InstallFailed, lifecycle.APIError, lifecycle.Forbidden, lifecycle.JobFailed, lifecycle.LeaseLost, lifecycle.Interrupted,
+		lifecycle.Queued,
 	}, p.Reason)
 }
 

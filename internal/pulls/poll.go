@@ -40,6 +40,11 @@ func (f *follower) poll(ctx context.Context, members []Member, now time.Time) {
 		}
 		return expired
 	})
+	inUse := map[string]bool{}
+	for _, p := range f.ledger.Pulls {
+		inUse[p.Head], inUse[p.MergeCommit] = true, true
+	}
+	maps.DeleteFunc(f.posted, func(commit string, _ forge.Status) bool { return !inUse[commit] })
 }
 
 // interval is the shortest pollInterval. It is less while a preview waits for a poll, and after a first
@@ -210,12 +215,14 @@ func (f *follower) readComments(ctx context.Context, p *pull) ([]forge.Comment, 
 		return nil, err
 	}
 	var found forge.Comment
-	for _, comment := range slices.Backward(comments) {
-		if comment.ID == p.Comment && p.Comment != 0 {
+	for _, comment := range comments {
+		switch ours := comment.Ours && strings.HasPrefix(comment.Body, f.channel.marker()); {
+		case found.ID == 0 && (ours || comment.ID == p.Comment):
 			found = comment
-			break
-		} else if comment.Ours && strings.HasPrefix(comment.Body, f.channel.marker()) {
-			found = comment
+		case ours: // a request that was given up on has landed after all
+			if err := f.forge.DeleteComment(ctx, p.Number, comment.ID); err != nil && forge.Code(err) != http.StatusNotFound {
+				return nil, err
+			}
 		}
 	}
 	if p.Comment = found.ID; gist(found.Body) != p.Written { // someone has edited or deleted it

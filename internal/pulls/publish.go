@@ -99,40 +99,16 @@ func (p *pull) wrote(body string, err error) error {
 }
 
 func (f *follower) writeStatuses(ctx context.Context, p *pull) (tried bool, err error) {
-	status := forge.Status{Commit: p.Head, Branch: p.HeadBranch, Context: f.channel.context()}
-	switch {
-	case p.Stage == open && p.Tip != "":
-		status.State, status.Description = f.verdictOn(p.Head)
-	case p.Stage == merged && len(p.touched()) > 0:
-		status.Commit, status.Branch = p.MergeCommit, p.Base
-		status.State, status.Description = p.mergedVerdict()
-	default:
-		return false, nil
-	}
-	if status == p.Posted {
-		return false, nil
-	}
-	p.Posted = forge.Status{} // a write that seems to fail may land
-	if err = f.forge.SetStatus(ctx, status); err == nil {
-		p.Posted = status
-	}
-	return true, err
-}
-
-// verdictOn is the worst of the pull requests with a head. A commit has one status, so a harmless
-// pull request must not turn it green for another.
-func (f *follower) verdictOn(head string) (state forge.State, description string) {
-	for _, p := range f.inOrder() {
-		if p.Stage != open || p.Head != head || p.Tip == "" {
+	for _, commit := range []string{p.Head, p.MergeCommit} {
+		status := f.statusOf(commit)
+		if commit == "" || status.State == "" || status == f.posted[commit] {
 			continue
 		}
-		its, why := p.verdict()
-		if !p.Assessed {
-			its, why = forge.Pending, "Looking at what it changes"
+		delete(f.posted, commit) // a write that seems to fail may land
+		if tried, err = true, f.forge.SetStatus(ctx, status); err != nil {
+			return true, err
 		}
-		if state == "" || worse(its, state) {
-			state, description = its, why
-		}
+		f.posted[commit] = status
 	}
-	return state, description
+	return tried, nil
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/preview"
@@ -28,6 +30,24 @@ type Member struct {
 	// Files identifies its settings and its own files.
 	Files  string
 	Status lifecycle.Status
+}
+
+// Salvage returns the source and the pullRequests of settings that are invalid elsewhere, or nil. The
+// workspace then stays a member, so that a pull request which touches it fails and no other does.
+func Salvage(text []byte) *workspace.Settings {
+	var kept struct {
+		Source       yaml.Node `yaml:"source,omitempty"`
+		PullRequests yaml.Node `yaml:"pullRequests,omitempty"`
+	}
+	if yaml.Unmarshal(text, &kept) != nil {
+		return nil
+	}
+	text, _ = yaml.Marshal(kept)         // with none, the settings have no pullRequests
+	settings, _ := workspace.Parse(text) // the workspace's status has the error
+	if settings == nil || settings.PullRequests == nil {
+		return nil
+	}
+	return settings
 }
 
 // Options are what a Server needs.
@@ -54,6 +74,8 @@ type Server struct {
 	// repositories are by their owner's name, and of is that of each member.
 	repositories map[string]*followed
 	of           map[string]*followed
+	// unreadable are the workspaces that may be members, and whose settings do not tell.
+	unreadable map[string]bool
 }
 
 // followed is one repository under one name. The Server's mutex guards members and problem.
@@ -68,7 +90,7 @@ type followed struct {
 
 // New returns a Server that works from Start until ctx ends.
 func New(ctx context.Context, options Options) *Server {
-	return &Server{ctx: ctx, options: options, repositories: map[string]*followed{}, of: map[string]*followed{}}
+	return &Server{ctx: ctx, options: options, repositories: map[string]*followed{}, of: map[string]*followed{}, unreadable: map[string]bool{}}
 }
 
 // Start is called once every workspace has been Set. With only some, a pull request could pass for one that touches none.
@@ -93,6 +115,7 @@ func (s *Server) Set(member Member) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	namespace, owner := s.options.Env.Namespace, ""
+	delete(s.unreadable, member.Name)
 	if member.Settings != nil && member.Settings.PullRequests != nil {
 		owner = ownerOf(namespace, member.Settings)
 	}
@@ -116,6 +139,21 @@ func (s *Server) Set(member Member) {
 	member.Status = s.options.Status(member.Name)
 	s.of[member.Name], r.members[member.Name] = r, member
 	r.notify()
+}
+
+// SetUnreadable is Set for a workspace whose settings cannot be salvaged. A member stays one.
+func (s *Server) SetUnreadable(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.of[name] == nil {
+		s.unreadable[name] = true
+	}
+}
+
+func (s *Server) unreadableNames() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.unreadable))
 }
 
 // StatusChanged takes the name of any workspace.

@@ -35,7 +35,9 @@ type model struct {
 	applied  int
 	pulls    []*modelPull
 	statuses map[string]forge.Status
-	lastID   int64
+	// broken are the workspaces whose settings cannot be read.
+	broken []string
+	lastID int64
 
 	follower *follower
 	stored   []byte
@@ -106,7 +108,9 @@ func (m *model) members() (members []Member) {
 	for _, name := range workspaceNames {
 		settings := &workspace.Settings{Source: workspace.Source{Git: &workspace.GitSource{Ref: "HEAD"}}}
 		status := lifecycle.Status{Phase: lifecycle.InSync, Run: m.version(name, m.applied), Revision: m.base[m.applied-1]}
-		members = append(members, Member{Name: name, Settings: settings, Status: status})
+		if !slices.Contains(m.broken, name) {
+			members = append(members, Member{Name: name, Settings: settings, Status: status})
+		}
 	}
 	return members
 }
@@ -171,6 +175,13 @@ func (m *model) Comment(_ context.Context, number int, id int64, body string) (i
 	}
 	return id, m.fault()
 }
+
+func (m *model) DeleteComment(_ context.Context, number int, _ int64) error {
+	m.t.Fatalf("a comment of pull request %d is deleted", number)
+	return nil
+}
+
+func (m *model) unreadable() []string { return m.broken }
 
 func (m *model) SetStatus(_ context.Context, status forge.Status) error {
 	if err := m.request(); err != nil {
@@ -331,13 +342,54 @@ func (m *model) checkReports() {
 	}
 }
 
+func newModel(t *testing.T, seed uint64) *model {
+	m := &model{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), statuses: map[string]forge.Status{}, applied: 1}
+	m.base = []string{m.add(commit{})}
+	m.restart()
+	m.pass(true)
+	return m
+}
+
+func (m *model) open(head string, fork bool) *modelPull {
+	p := &modelPull{Pull: forge.Pull{Number: len(m.pulls) + 1, Open: true, Author: writer, Fork: fork, Head: head, Base: "main"}}
+	m.pulls = append(m.pulls, p)
+	m.settle()
+	return p
+}
+
+func TestACommitThatPullRequestsShareHasTheStatusOfTheOneThatMatters(t *testing.T) {
+	m := newModel(t, 0)
+	good := m.open(m.add(commit{touches: []string{"a"}}), false)
+	m.open(good.Head, true)
+	testenv.Equal(t, "the status once a fork has the same commit", m.statuses[good.Head].State, forge.Success)
+
+	// It is merged, and its merge is proposed elsewhere before it is applied.
+	good.Open, good.FormerBase, good.MergeCommit = false, m.tip(), m.add(commit{touches: []string{"a"}, broken: true})
+	m.base = append(m.base, good.MergeCommit)
+	m.pulls = append(m.pulls, &modelPull{Pull: forge.Pull{Number: 3, Open: true, Author: writer, Head: good.MergeCommit, Base: "main"}})
+	for range 5 {
+		m.pass(true)
+		m.endPreview()
+	}
+	m.settle()
+	testenv.Contains(t, good.comments[0].Body, "Applied")
+	testenv.Equal(t, "the status of the merge", m.statuses[good.MergeCommit].State, forge.Failure)
+}
+
+func TestARestartWithBrokenSettingsTurnsNothingGreen(t *testing.T) {
+	m := newModel(t, 0)
+	p := m.open(m.add(commit{touches: []string{"a"}, broken: true}), false)
+	m.broken = []string{"a"}
+	m.restart()
+	m.settle()
+	testenv.Equal(t, "the status", m.statuses[p.Head].State, forge.Pending)
+	testenv.Contains(t, p.comments[0].Body, "Waits for its settings")
+}
+
 func TestNoHistoryGivesASecondCommentAnUnallowedPlanOrAFalseStatus(t *testing.T) {
 	for seed := range uint64(testenv.Size(300, 1000)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			m := &model{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), statuses: map[string]forge.Status{}, applied: 1}
-			m.base = []string{m.add(commit{})}
-			m.restart()
-			m.pass(true)
+			m := newModel(t, seed)
 			m.faulty = true
 			for range 60 {
 				[]func(){m.act, m.act, m.endPreview, func() { m.pass(true) }, func() { m.pass(false) }}[m.random.IntN(5)]()

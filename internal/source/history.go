@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -65,11 +66,11 @@ func (h History) Contains(ctx context.Context, tip, commit string) (contains boo
 	return contains, err
 }
 
-// Changed lists the files in which a commit differs from its first parent.
-func (h History) Changed(ctx context.Context, commit string) (changed []string, err error) {
+// Changed lists the files in which a commit differs from an earlier one, or with none from its first parent.
+func (h History) Changed(ctx context.Context, since, commit string) (changed []string, err error) {
 	err = h.git.withObjects(ctx, func(dir string) (err error) {
-		if err = h.git.fetchAll(ctx, dir, commit); err == nil {
-			changed, err = h.git.diff(ctx, dir, commit+"^", commit)
+		if err = h.git.fetchAll(ctx, dir, cmp.Or(since, commit), commit); err == nil {
+			changed, err = h.git.diff(ctx, dir, cmp.Or(since, commit+"^"), commit)
 		}
 		return err
 	})

@@ -71,7 +71,7 @@ func TestAHeadIsMergedIntoTheBaseAsItIsNow(t *testing.T) {
 		contains, err := history.Contains(t.Context(), pair.Base, pair.Head)
 		testenv.Equal(t, fmt.Sprint("whether ", pair.Base, " has ", pair.Head), fmt.Sprint(contains, err), fmt.Sprint(want, nil))
 	}
-	changed, err := history.Changed(t.Context(), base)
+	changed, err := history.Changed(t.Context(), "", base)
 	testenv.Equal(t, "what one commit has changed", fmt.Sprint(changed, err), "[b] <nil>")
 	_, err = history.Merge(t.Context(), Merge{base, "--upload-pack=true"})
 	testenv.Contains(t, fmt.Sprint(err), "not a commit ID")

@@ -43,6 +43,9 @@ func (g *git) verify(ctx context.Context, commit string) error {
 			if why, err := g.distrust(ctx, dir, "commit", each); err != nil {
 				return err
 			} else if why != "" && !g.hasSignedTag(ctx, dir, each) {
+				if each == g.merge.Base {
+					why += " (it is the tip of the base, and no part of this change)"
+				}
 				return &UnsignedError{each, why}
 			}
 		}

@@ -32,3 +32,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A server cannot watch the API server, so it misses edits and annotations"
+      - alert: TfagentForgeFailing
+        expr: count without (workspace) (tfagent_forge_failing > 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pull requests are not followed"
+          description: "Run `tfagent status` for the cause and what to do."

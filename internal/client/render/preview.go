@@ -53,7 +53,7 @@ func PreviewMarkdown(to io.Writer, result preview.Result) error {
 		text, omitted := changes.Cut(changes.Actions(result.Text)+"\n"+result.DecodedText(), maxBlock)
 		fmt.Fprintf(&out, "<details><summary>The diff</summary>\n\n%s\n</details>\n", markdown.Block("diff", markdown.Highlighted(text)))
 		if omitted > 0 {
-			fmt.Fprintf(&out, "\n%d of its parts do not fit.\n", omitted)
+			fmt.Fprintf(&out, "\n%d more changes do not fit.\n", omitted)
 		}
 	}
 	_, err := io.WriteString(to, out.String())

@@ -78,11 +78,11 @@ func queued(message string) preview.Result {
 // Preview waits for a slot, and makes a preview.
 func (s *Server) Preview(ctx context.Context, task preview.Task, progress func(preview.Result)) preview.Result {
 	const waits = "it waits for an earlier preview of the workspace, or for one of the server's %d slots: see --preview-concurrency"
-	waiting, cancel := context.WithTimeoutCause(ctx, longestWait, lifecycle.Fail(lifecycle.TimedOut, "for an hour "+waits, s.pool.size))
+	waiting, cancel := context.WithTimeoutCause(ctx, longestWait, lifecycle.Fail(lifecycle.Queued, "for an hour "+waits, s.pool.size))
 	defer cancel()
 	release, err := s.pool.take(waiting, task.Workspace, task.Asked, func() { progress(queued(fmt.Sprintf(waits, s.pool.size))) })
 	if err != nil {
-		return preview.Result{Outcome: preview.FailedWith(waiting, err, lifecycle.TimedOut, &redact.Redactor{})}
+		return preview.Result{Outcome: preview.FailedWith(waiting, err, lifecycle.Queued, &redact.Redactor{})}
 	}
 	defer release()
 	return s.env.Preview(ctx, task, s.execute, progress)

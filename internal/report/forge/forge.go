@@ -31,6 +31,7 @@ type Forge interface {
 	Comments(ctx context.Context, number int) ([]Comment, error)
 	// Comment edits the comment with this ID, or makes one if that is 0. It never sends a request twice.
 	Comment(ctx context.Context, number int, id int64, body string) (int64, error)
+	DeleteComment(ctx context.Context, number int, id int64) error
 	SetStatus(ctx context.Context, status Status) error
 }
 

@@ -90,6 +90,10 @@ func TestEveryPageOfPullRequestsAndCommentsIsRead(t *testing.T) {
 		testenv.Must(t, err)
 		testenv.Equal(t, "the last comment", comments[len(comments)-1], Comment{id, User{1, "bot"}, "ours", true})
 		testenv.Equal(t, "that the first is ours", comments[0].Ours, false)
+		testenv.Must(t, m.forge.DeleteComment(t.Context(), 1, id))
+		m.With(func(s *forgemock.State) {
+			testenv.Equal(t, "the comments that are left", len(s.Pulls[0].Comments), 100)
+		})
 	})
 }
 

@@ -117,6 +117,11 @@ func (g *giteaForge) Comment(ctx context.Context, number int, id int64, body str
 	return valueOf(made).ID, err
 }
 
+func (g *giteaForge) DeleteComment(ctx context.Context, _ int, id int64) error {
+	_, err := g.within(ctx).DeleteIssueComment(g.owner, g.name, id)
+	return err
+}
+
 func (g *giteaForge) SetStatus(ctx context.Context, status Status) error {
 	option := gitea.CreateStatusOption{State: gitea.StatusState(status.State), Context: status.Context, Description: status.Description}
 	_, _, err := g.within(ctx).CreateStatus(g.owner, g.name, status.Commit, option)

@@ -141,6 +141,11 @@ func (g *gitHub) Comment(ctx context.Context, number int, id int64, body string)
 	return made.GetID(), err
 }
 
+func (g *gitHub) DeleteComment(ctx context.Context, _ int, id int64) error {
+	_, err := g.client.Issues.DeleteComment(ctx, g.owner, g.name, id)
+	return err
+}
+
 func (g *gitHub) SetStatus(ctx context.Context, status Status) error {
 	_, _, err := g.client.Repositories.CreateStatus(ctx, g.owner, g.name, status.Commit,
 		github.RepoStatus{State: new(string(status.State)), Context: &status.Context, Description: &status.Description})

@@ -122,6 +122,11 @@ func (g *gitLab) Comment(ctx context.Context, number int, id int64, body string)
 	return valueOf(note).ID, err
 }
 
+func (g *gitLab) DeleteComment(ctx context.Context, number int, id int64) error {
+	_, err := g.client.Notes.DeleteMergeRequestNote(g.project, int64(number), id, gitlab.WithContext(ctx))
+	return err
+}
+
 // SetStatus never says running, from which GitLab allows no way back. It also refuses pending after
 // pending, so the first one's description stays.
 func (g *gitLab) SetStatus(ctx context.Context, status Status) error {

@@ -162,7 +162,7 @@ func (t *transport) refusal(code int, body []byte) *Error {
 		refusal.advice = "put a credential that is valid and has not expired in the Secret " + t.secretName
 	case code == http.StatusForbidden:
 		refusal.advice = "let the credential in the Secret " + t.secretName + " read the repository and its members, and write comments and commit statuses"
-	case code == http.StatusNotFound:
+	case code == http.StatusNotFound || code == http.StatusMethodNotAllowed:
 		refusal.advice = "check pullRequests.forge and apiURL, and that the credential in the Secret " + t.secretName + " may see the repository"
 	case code < 400:
 		refusal.advice = "the repository has moved, so correct source.git.url"

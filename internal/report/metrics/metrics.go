@@ -30,7 +30,7 @@ type Metrics struct {
 // standing is a workspace at this moment.
 type standing struct {
 	phase                                      lifecycle.Phase
-	drifted, stateSize                         int
+	drifted, stateSize, forgeFailing           int
 	lastSuccess, waitingFrom, unreachableSince time.Time
 }
 
@@ -39,12 +39,13 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	phase       = gauge("workspace_phase", "1 for the workspace's present phase.", "phase")
-	drifted     = gauge("drifted_resources", "Resources that were changed outside and are not yet corrected, up to 100.")
-	lastSuccess = gauge("last_success_timestamp_seconds", "When the last run that did not fail ended, or 0.")
-	unreachable = gauge("source_unreachable_timestamp_seconds", "Since when every poll of the source has failed, or 0.")
-	stateSize   = gauge("state_size_bytes", "The gzipped size of a managed state.")
-	waiting     = gauge("lease_waiting_seconds", "How long a run has been waiting for the Lease, or 0.")
+	phase        = gauge("workspace_phase", "1 for the workspace's present phase.", "phase")
+	drifted      = gauge("drifted_resources", "Resources that were changed outside and are not yet corrected, up to 100.")
+	lastSuccess  = gauge("last_success_timestamp_seconds", "When the last run that did not fail ended, or 0.")
+	unreachable  = gauge("source_unreachable_timestamp_seconds", "Since when every poll of the source has failed, or 0.")
+	forgeFailing = gauge("forge_failing", "1 while the workspace's pull requests cannot be followed, and else 0.")
+	stateSize    = gauge("state_size_bytes", "The gzipped size of a managed state.")
+	waiting      = gauge("lease_waiting_seconds", "How long a run has been waiting for the Lease, or 0.")
 )
 
 // New returns empty Metrics.
@@ -101,6 +102,9 @@ func (m *Metrics) Show(workspace string, record lifecycle.Record, phase lifecycl
 		facts := record.Facts()
 		s.phase, s.drifted, s.stateSize = phase, len(facts.Drifted), record.State().StoredSize
 		s.lastSuccess, s.unreachableSince = facts.LastSuccess, record.Outage().Since
+		if s.forgeFailing = 0; facts.ForgeProblem != "" {
+			s.forgeFailing = 1
+		}
 		if phase == lifecycle.InSync || record.Status().Reason.Chosen() {
 			s.drifted = 0
 		}
@@ -134,7 +138,7 @@ func (m *Metrics) Forget(workspace string) {
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{phase, drifted, lastSuccess, unreachable, stateSize, waiting} {
+	for _, description := range []*prometheus.Desc{phase, drifted, lastSuccess, unreachable, forgeFailing, stateSize, waiting} {
 		descriptions <- description
 	}
 }
@@ -152,6 +156,7 @@ func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
 			emit(drifted, float64(s.drifted))
 			emit(stateSize, float64(s.stateSize))
 			emit(lastSuccess, timestamp(s.lastSuccess))
+			emit(forgeFailing, float64(s.forgeFailing))
 			emit(unreachable, timestamp(s.unreachableSince))
 		}
 		if s.waitingFrom.IsZero() {

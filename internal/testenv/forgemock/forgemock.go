@@ -230,3 +230,14 @@ func (c call) edit(body string) (found Comment) {
 	}
 	return found
 }
+
+func deleteComment(c call) (int, any) {
+	found := c.edit("")
+	if found.ID == 0 {
+		return notFound()
+	}
+	for _, pull := range c.Pulls {
+		pull.Comments = slices.DeleteFunc(pull.Comments, func(comment Comment) bool { return comment == found })
+	}
+	return http.StatusNoContent, nil
+}

@@ -45,6 +45,7 @@ func GitHub(t testing.TB, appKey *rsa.PublicKey) *Server {
 				return gitHubWrite(c, http.StatusCreated, func(body string) Comment { return c.Comment(number, c.user, body) })
 			})},
 			{"PATCH " + repo + "/issues/comments/{id}", func(c call) (int, any) { return gitHubWrite(c, http.StatusOK, c.edit) }},
+			{"DELETE " + repo + "/issues/comments/{id}", deleteComment},
 			{"POST " + repo + "/statuses/{commit}", gitHubStatus},
 		},
 	})

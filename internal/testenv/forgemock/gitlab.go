@@ -32,6 +32,7 @@ func GitLab(t testing.TB) *Server {
 				return gitLabWrite(c, http.StatusCreated, func(body string) Comment { return c.Comment(number, c.user, body) })
 			})},
 			{"PUT " + request + "/notes/{id}", func(c call) (int, any) { return gitLabWrite(c, http.StatusOK, c.edit) }},
+			{"DELETE " + request + "/notes/{id}", deleteComment},
 			{"POST " + project + "/statuses/{commit}", gitLabStatus},
 		},
 	})
