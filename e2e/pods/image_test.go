@@ -80,7 +80,7 @@ func TestThePlainImageHasNoEngineAndTakesAllFromMirrors(t *testing.T) {
 	c.wantAllRecorded(1)
 	testenv.Equal(t, "the engine's downloads", releases.Downloads.Load(), 1)
 	const extras = "ls /usr/local/bin; find /usr /etc -type f -perm /6000 2> /dev/null; true"
-	testenv.Equal(t, "our programs, and any that gain rights", c.kubectl("exec", "deployment/tfagent", "--", "sh", "-c", extras), "ssh\ntfagent\n")
+	testenv.Equal(t, "our programs, and any that gain rights", c.kubectl("exec", "deployment/tfagent", "--", "sh", "-c", extras), "ssh\nssh-keygen\ntfagent\n")
 }
 
 // BenchmarkFirstPlan times fresh pods by the runtime's own stamps on their logs: from a line that a
