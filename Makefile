@@ -9,10 +9,10 @@ UNCHECKED_GZIP = -gcflags=github.com/klauspost/compress/...=-race=false -gcflags
 # Linting and testing compile alike, so that a cold build cache is filled once.
 AS_TESTED = GOFLAGS="$$(go env GOFLAGS) -race $(UNCHECKED_GZIP)"
 
-.PHONY: help build tools demo check test e2e lint generate dist bench soak
+.PHONY: help build tools demo demo-ui check test e2e lint generate dist bench soak
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "%-10s%s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-10s%s\n", $$1, $$2}' Makefile
 
 build: ## Build ./tfagent
 	$(GO_BUILD) -o '$(BINARY)' ./cmd/agent
@@ -23,6 +23,10 @@ tools: ## Install what the tests need into .tools
 demo: build ## Run the example workspace against a throwaway API server
 	hack/tools.sh demo
 	go run ./hack/cluster hack/demo.sh
+
+demo-ui: build ## Serve the web page for a throwaway cluster with a workspace in every phase
+	hack/tools.sh demo
+	go run ./hack/cluster hack/demo-ui.sh
 
 # Under -short, internal/testenv leaves out each test that asks it for a cluster, a registry or an engine.
 # Linking takes longer than the tests, so the binaries stay in .check, where Go relinks only those that
@@ -50,8 +54,9 @@ lint: ## Run go vet, golangci-lint and actionlint, and check that go.mod is tidy
 	$(AS_TESTED) .tools/bin/golangci-lint run ./...
 	cd e2e/provider && CGO_ENABLED=0 GOFLAGS="-trimpath -buildvcs=false" ../../.tools/bin/golangci-lint run ./...
 
-generate: ## Write the JSON Schema and the reference pages from the types and flags
+generate: ## Write the JSON Schema, the reference pages and the web page's Go code from their sources
 	go run ./hack/reference
+	go run github.com/a-h/templ/cmd/templ@$$(go list -m -f '{{.Version}}' github.com/a-h/templ) generate -path internal/web
 	go test ./cmd/agent -run Reference -update
 
 dist: ## Build a release's archives, chart, install file and checksums into dist

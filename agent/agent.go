@@ -19,6 +19,7 @@ import (
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/system/clock"
+	"github.com/tfagent/tfagent/internal/text/names"
 
 	"k8s.io/client-go/rest"
 
@@ -56,6 +57,8 @@ type Config struct {
 	LockTimeout time.Duration
 	// StopTimeout is how long an engine has to stop before it is killed. The default is 25 s.
 	StopTimeout time.Duration
+	// UIURL is where `tfagent ui` is served, if notifications and comments are to link to it.
+	UIURL string
 	// Log gets everything, redacted. Its handler must not block. The default is slog's.
 	Log *slog.Logger
 }
@@ -81,6 +84,7 @@ func New(config Config) (*Agent, error) {
 		return nil, err
 	}
 	notifier, gauges := notify.New(client.Secrets(config.Namespace)), metrics.New()
+	notifier.Page = config.UIURL
 	env := &run.Environment{
 		Client: client, States: states, Namespace: config.Namespace, Dir: config.Dir, OutputsDir: config.OutputsDir, Rollout: config.Rollout,
 		Pipeline: pipeline.Options{WorkDir: config.WorkDir, StopTimeout: config.StopTimeout, Installer: runner.Installer{
@@ -95,6 +99,9 @@ func New(config Config) (*Agent, error) {
 func (c *Config) complete() (err error) {
 	if c.Cluster == nil || c.Namespace == "" || c.WorkDir == "" {
 		return errors.New("an agent needs a cluster, a namespace and a work folder")
+	}
+	if err := names.CheckPageBase(c.UIURL); err != nil {
+		return err
 	}
 	c.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.WorkDir, ".cache"))
 	c.CacheLimit = cmp.Or(c.CacheLimit, 4<<30)

@@ -45,7 +45,7 @@ func (a *Agent) Serve(ctx context.Context, options ServeOptions) error {
 	return controller.Serve(ctx, a.env, controller.Options{
 		Workspace: options.Workspace, Concurrency: options.Concurrency, Spread: options.Spread,
 		Jobs: (*controller.JobOptions)(options.Jobs), Listener: options.Listener, Disk: &a.disk,
-		Previews: a.previews(), PreviewConcurrency: options.PreviewConcurrency,
+		Previews: a.previews(), PreviewConcurrency: options.PreviewConcurrency, Page: a.notifier.Page,
 	})
 }
 

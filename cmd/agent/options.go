@@ -64,6 +64,7 @@ func (o *options) runFlags(flags *pflag.FlagSet) {
 	o.agent.CacheLimit = 4 << 30
 	flags.Var((*size)(&o.agent.CacheLimit), "cache-limit", "the size that the cache is trimmed to, and the most that work folders keep between runs")
 	flags.StringVar(&o.agent.Rollout, "rollout", "", "the rollout that the workspace is in, if this account may not list ConfigMaps")
+	flags.StringVar(&o.agent.UIURL, "ui-url", "", "where the web page is served, for links in notifications and comments")
 	flags.Var(&o.logFormat, "log-format", "the log's format")
 	flags.StringVar(&o.terminationLog, "termination-log", "/dev/termination-log", "a file that receives the last message, if it exists")
 }

@@ -55,7 +55,7 @@ Every flag can also be set in the environment: --work-dir is TFAGENT_WORK_DIR.`,
 	}{
 		{"Run workspaces:", []*cobra.Command{newInit(o), newRun(o), newServe(o), newValidate(o), newRoles(o)}},
 		{"Ask an agent:", []*cobra.Command{newPlan(o), newPreview(o), newApply(o), newApprove(o), newReject(o), newDestroy(o), newCancel(o), newSuspend(o), newResume(o)}},
-		{"Read:", []*cobra.Command{newStatus(o), newDiff(o), newHistory(o), newAudit(o), newLogs(o), newReport(o), newGraph(o), newRollout(o)}},
+		{"Read:", []*cobra.Command{newUI(o), newStatus(o), newDiff(o), newHistory(o), newAudit(o), newLogs(o), newReport(o), newGraph(o), newRollout(o)}},
 		{"Repair:", []*cobra.Command{newDoctor(o), newInputs(o), newState(o), newExec(o), newUnlock(o), newRename(o), newForget(o)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

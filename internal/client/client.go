@@ -14,12 +14,14 @@ import (
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/names"
+	"github.com/tfagent/tfagent/statestore"
 	"github.com/tfagent/tfagent/workspace"
 )
 
 // Client reaches the workspaces of one namespace.
 type Client struct {
 	kube       *kube.Client
+	states     *statestore.Cluster
 	namespace  string
 	configMaps kube.Resource[*corev1.ConfigMap]
 }
@@ -30,7 +32,13 @@ func New(config *rest.Config, namespace string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{kube: client, namespace: namespace, configMaps: client.ConfigMaps(namespace)}, nil
+	states, err := statestore.Connect(config)
+	return (&Client{kube: client, states: states}).In(namespace), err
+}
+
+// In returns a Client for another namespace, on the same connection.
+func (c *Client) In(namespace string) *Client {
+	return &Client{kube: c.kube, states: c.states, namespace: namespace, configMaps: c.kube.ConfigMaps(namespace)}
 }
 
 func (c *Client) store(name string) store.Store {
@@ -81,11 +89,18 @@ func (c *Client) Status(ctx context.Context, name string) (Status, error) {
 	return statusOf(lifecycle.Name{Namespace: c.namespace, Workspace: name}, status, configMap), err
 }
 
+// NeverRanError reports a workspace that exists and has no status.
+type NeverRanError struct{ name, advice string }
+
+func (e *NeverRanError) Error() string {
+	return fmt.Sprintf("no agent has run workspace %s yet: %s", e.name, e.advice)
+}
+
 func (c *Client) neverRan(ctx context.Context, name string) error {
 	if _, err := c.workspace(ctx, name); err != nil {
 		return err
 	}
-	return fmt.Errorf("no agent has run workspace %s yet: %s", name, names.HowToStart(c.namespace, name))
+	return &NeverRanError{name, names.HowToStart(c.namespace, name)}
 }
 
 func (c *Client) workspace(ctx context.Context, name string) (*corev1.ConfigMap, error) {

@@ -81,7 +81,7 @@ type asking struct {
 }
 
 func (c *Client) newPreview(name string, request preview.Request, log io.Writer) *asking {
-	return &asking{client: c, name: name, store: preview.NewStore(c.kube, lifecycle.Name{Namespace: c.namespace, Workspace: name}), request: request, log: log}
+	return &asking{client: c, name: name, store: c.previews(name), request: request, log: log}
 }
 
 // Preview asks an agent for a preview of a ref, or else of a packed folder, and follows it. If ctx ends, it cancels it.

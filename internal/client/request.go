@@ -148,6 +148,11 @@ func (r *Request) set(ctx context.Context, changes annotations) (*Request, error
 	if err != nil {
 		return nil, err
 	}
+	_, err = r.client.configMaps.PatchAs(ctx, kube.ManagerFor(configMap), configMap.Name, changes.patch())
+	return r, r.explain(err)
+}
+
+func (changes annotations) patch() []byte {
 	var patch struct {
 		Metadata struct {
 			Annotations map[lifecycle.Annotation]*string `json:"annotations"`
@@ -160,7 +165,11 @@ func (r *Request) set(ctx context.Context, changes annotations) (*Request, error
 		}
 	}
 	data, _ := json.Marshal(patch) // strings always encode
-	_, err = r.client.configMaps.PatchAs(ctx, kube.ManagerFor(configMap), configMap.Name, data)
+	return data
+}
+
+// explain adds to a refusal what to do about it.
+func (r *Request) explain(err error) error {
 	switch refused := err != nil && strings.Contains(err.Error(), policyRefusal); {
 	case refused && r.annotation == lifecycle.Preview:
 		err = errors.New("an approver may not ask for a preview, since that runs code in the agent's pod: open a pull request, or plan with your own rights by adding --here")
@@ -169,7 +178,7 @@ func (r *Request) set(ctx context.Context, changes annotations) (*Request, error
 	case kube.Denied(err) && r.annotation != lifecycle.Preview:
 		err = fmt.Errorf("%w, or bind it to the Role tfagent-approver of manifests/people, which has that", err)
 	}
-	return r, err
+	return err
 }
 
 func (r *Request) String() string { return fmt.Sprintf("%s=%s", r.annotation, r.value) }

@@ -42,6 +42,8 @@ type Options struct {
 
 	Previews           preview.Environment
 	PreviewConcurrency int
+	// Page is the address of the web page, if it has one.
+	Page string
 }
 
 // executor makes a workspace's runs, in this process or in Jobs.

@@ -35,7 +35,7 @@ func newReviews(ctx context.Context, c *controller) *reviews {
 		group = "workspace " + c.options.Workspace
 	}
 	r.pulls = pulls.New(ctx, pulls.Options{
-		Env: r.env, Group: group, Preview: r.previews.Preview, Wake: c.queue.Add,
+		Env: r.env, Group: group, Page: c.options.Page, Preview: r.previews.Preview, Wake: c.queue.Add,
 		Status: func(name string) lifecycle.Status { return statusOf(c.watches.statuses.Get(names.Status(name))) },
 	})
 	return r

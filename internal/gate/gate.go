@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/text/logs"
+	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/changes"
 	"github.com/tfagent/tfagent/workspace"
 )
@@ -43,11 +45,21 @@ func Decide(proposal Proposal, gates ...Gate) (strongest lifecycle.Verdict) {
 
 // Gates returns the gates that validated settings call for. They are for one proposal.
 func Gates(settings *workspace.Settings) []Gate {
-	return append([]Gate{applyPolicy{settings}, Windows(settings)}, Rules(settings)...)
+	return append([]Gate{applyPolicy{settings}, Windows(settings)}, rulesOf(settings)...)
 }
 
-// Rules are the gates that judge by the plan alone.
-func Rules(settings *workspace.Settings) (gates []Gate) {
+// Verdicts asks each rule apart, for people to read.
+func Verdicts(settings *workspace.Settings, proposal Proposal, redactor *redact.Redactor) (verdicts []changes.Verdict) {
+	actions := map[lifecycle.Action]workspace.Action{lifecycle.RequireApproval: workspace.RequireApproval, lifecycle.Deny: workspace.Deny}
+	for _, rule := range rulesOf(settings) {
+		if verdict := rule.Check(proposal); verdict.Action != lifecycle.Allow {
+			verdicts = append(verdicts, changes.Verdict{Action: string(actions[verdict.Action]), Message: logs.Line(redactor.Text(verdict.Message), 2000)})
+		}
+	}
+	return verdicts
+}
+
+func rulesOf(settings *workspace.Settings) (gates []Gate) {
 	input := &ruleInput{}
 	for i, r := range settings.Rules {
 		gates = append(gates, rule{r, i, input})

@@ -76,6 +76,13 @@ func (r Resource[T]) PatchAs(ctx context.Context, manager, name string, patch []
 	})
 }
 
+// TryPatch asks whether the server would apply a JSON merge patch, and stores nothing.
+func (r Resource[T]) TryPatch(ctx context.Context, name string, patch []byte) error {
+	return r.call(ctx, "patch", name, func() *rest.Request {
+		return r.client.Patch(types.MergePatchType).Name(name).Param("dryRun", metav1.DryRunAll).Body(patch)
+	}, nil)
+}
+
 // Delete removes an object, at exactly resourceVersion unless that is empty. One that is gone is no error.
 func (r Resource[T]) Delete(ctx context.Context, name, resourceVersion string) error {
 	options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)} // a Job would orphan its pods

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/markdown"
-	"github.com/tfagent/tfagent/workspace"
+	"github.com/tfagent/tfagent/internal/tf/changes"
 )
 
 // Note is something that a reader should know of a preview. Its lead is our own text, and its quotes are not.
@@ -21,13 +21,13 @@ type Note struct {
 type NoteList []Note
 
 // Notes words the parts of a Result that are neither its outcome nor its diff.
-func Notes(duringApply bool, verdicts []Verdict, dependants []Dependant, warnings []string) (notes NoteList) {
+func Notes(duringApply bool, verdicts []changes.Verdict, dependants []Dependant, warnings []string) (notes NoteList) {
 	if duringApply {
 		notes = append(notes, Note{Lead: "An apply was under way, so the state was changing"})
 	}
 	for _, verdict := range verdicts {
 		lead := "A rule asks for approval"
-		if verdict.Action == workspace.Deny {
+		if verdict.Denies() {
 			lead = "A rule denies it"
 		}
 		notes = append(notes, Note{lead, []string{verdict.Message}})

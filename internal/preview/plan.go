@@ -22,6 +22,7 @@ import (
 	"github.com/tfagent/tfagent/internal/system/clock"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
+	"github.com/tfagent/tfagent/internal/tf/changes"
 	"github.com/tfagent/tfagent/runner"
 	"github.com/tfagent/tfagent/statestore"
 	"github.com/tfagent/tfagent/workspace"
@@ -224,25 +225,17 @@ func (a attempt) prepare(ctx context.Context, config pipeline.Configuration, eng
 	return prepared, a.pipeline.Provide(ctx, prepared, reading.Content.Providers())
 }
 
-// judge asks each rule. A plan that one denies has failed, as a run's would.
-func judge(settings *workspace.Settings, plan pipeline.Plan, redactor *redact.Redactor) (verdicts []Verdict, outcome Outcome) {
+// judge fails a plan that a rule denies, as a run would.
+func judge(settings *workspace.Settings, plan pipeline.Plan, redactor *redact.Redactor) ([]changes.Verdict, Outcome) {
 	if !plan.HasChanges {
 		return nil, Outcome{Planned, lifecycle.NoChanges, "no changes"}
 	}
-	outcome = Outcome{Planned, lifecycle.ConfigurationChanged, plan.Summary.Counts.Describe()}
-	for _, rule := range gate.Rules(settings) {
-		verdict := rule.Check(gate.Proposal{Summary: plan.Summary, Plan: plan.JSON})
-		message := explain.Tidy(lifecycle.Outcome{Message: verdict.Message}, redactor).Message
-		switch verdict.Action {
-		case lifecycle.Deny:
-			verdicts = append(verdicts, Verdict{workspace.Deny, message})
-			outcome = Outcome{Failed, lifecycle.PolicyDenied, plan.Summary.Counts.Describe() + ", which a rule denies"}
-		case lifecycle.RequireApproval:
-			if verdicts = append(verdicts, Verdict{workspace.RequireApproval, message}); outcome.Phase != Failed {
-				outcome.Reason = lifecycle.ApprovalRequired
-			}
-		default:
-		}
+	verdicts, counts := gate.Verdicts(settings, gate.Proposal{Summary: plan.Summary, Plan: plan.JSON}, redactor), plan.Summary.Counts.Describe()
+	switch {
+	case slices.ContainsFunc(verdicts, changes.Verdict.Denies):
+		return verdicts, Outcome{Failed, lifecycle.PolicyDenied, counts + ", which a rule denies"}
+	case len(verdicts) > 0:
+		return verdicts, Outcome{Planned, lifecycle.ApprovalRequired, counts}
 	}
-	return verdicts, outcome
+	return nil, Outcome{Planned, lifecycle.ConfigurationChanged, counts}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/changes"
-	"github.com/tfagent/tfagent/workspace"
 )
 
 // Phase is how far a preview has come.
@@ -49,8 +48,7 @@ type Result struct {
 	Revision string `json:"revision,omitempty"`
 	Engine   string `json:"engine,omitempty"`
 	// DuringApply reports that an apply was changing the state meanwhile.
-	DuringApply bool      `json:"duringApply"`
-	Verdicts    []Verdict `json:"verdicts,omitempty"`
+	DuringApply bool `json:"duringApply"`
 	// ChangedOutputs are names, and Dependants the workspaces that take any of them.
 	ChangedOutputs []string    `json:"changedOutputs,omitempty"`
 	Dependants     []Dependant `json:"dependants,omitempty"`
@@ -59,12 +57,6 @@ type Result struct {
 	// Scope is the part of the source that the plan depends on.
 	Scope lifecycle.Scope `json:"scope,omitzero"`
 	Log   logs.Excerpt    `json:"log,omitzero"`
-}
-
-// Verdict is that of a rule which holds for the plan.
-type Verdict struct {
-	Action  workspace.Action `json:"action"`
-	Message string           `json:"message"`
 }
 
 // Dependant is a workspace with the changed outputs that it takes. Outputs is empty if its settings cannot be read.

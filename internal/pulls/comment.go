@@ -10,6 +10,7 @@ import (
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/markdown"
+	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/internal/tf/changes"
 )
 
@@ -20,7 +21,11 @@ const (
 )
 
 // channel is what a comment and a status are kept apart by.
-type channel struct{ name, namespace string }
+type channel struct {
+	name, namespace string
+	// page is the address of the web page, if it has one.
+	page string
+}
 
 func (c channel) marker() string  { return "<!-- tfagent: " + c.name + " -->" }
 func (c channel) context() string { return "tfagent/" + c.name }
@@ -28,6 +33,8 @@ func (c channel) context() string { return "tfagent/" + c.name }
 // entry is a workspace's part of a comment. Its cells hold no text that a change can choose.
 type entry struct {
 	name string
+	// link is its address on the web page, if any.
+	link string
 	// rank puts failures first, and then destroys.
 	rank  int
 	cells []string
@@ -107,7 +114,13 @@ func writeRefusal(out *strings.Builder, p *pull) {
 
 func (c channel) entries(p *pull, entryOf func(name string, r *row) entry) (entries []entry) {
 	for _, name := range p.touched() {
-		entries = append(entries, entryOf(name, p.Rows[name]))
+		e, run := entryOf(name, p.Rows[name]), cmp.Or(p.Rows[name].Run, &followUp{})
+		if c.page != "" && run.Plan != "" {
+			e.link = names.PlanPage(c.page, c.namespace, name, run.Plan)
+		} else if c.page != "" {
+			e.link = names.Page(c.page, c.namespace, name)
+		}
+		entries = append(entries, e)
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return a.rank - b.rank })
 	return entries
@@ -191,7 +204,7 @@ func writeEntries(out *strings.Builder, columns []string, entries []entry) {
 		case e.rank == unchanged:
 			same = append(same, e.name)
 		case out.Len() < maxTable:
-			fmt.Fprintf(out, "%s| %s | %s |\n", header, markdown.Code(e.name), strings.Join(e.cells, " | "))
+			fmt.Fprintf(out, "%s| %s | %s |\n", header, e.linked(), strings.Join(e.cells, " | "))
 			if header = ""; out.Len() >= maxTable && i+1 < len(entries) && entries[i+1].rank != unchanged {
 				out.WriteString("\nMore rows do not fit.\n")
 			}
@@ -201,6 +214,13 @@ func writeEntries(out *strings.Builder, columns []string, entries []entry) {
 		fmt.Fprintf(out, "\nNo changes in %s.\n", codeList(same, 30))
 	}
 	writeDetails(out, slices.DeleteFunc(entries, func(e entry) bool { return len(e.notes) == 0 && !e.hasDiff() }))
+}
+
+func (e entry) linked() string {
+	if e.link == "" {
+		return markdown.Code(e.name)
+	}
+	return "[" + markdown.Code(e.name) + "](" + e.link + ")"
 }
 
 func (e entry) hasDiff() bool {

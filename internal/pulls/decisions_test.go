@@ -161,7 +161,7 @@ func TestAnyCommentFitsAndKeepsAPlansTextInCode(t *testing.T) {
 		results := map[string]preview.Result{}
 		for i := range size.workspaces {
 			result := goodPreview(diffOf(hostile, slices.Repeat([]string{"a.a"}, size.resources)...))
-			result.Warnings, result.Verdicts = []string{hostile}, []preview.Verdict{{Message: hostile}}
+			result.Warnings, result.Verdicts = []string{hostile}, []changes.Verdict{{Message: hostile}}
 			if result.Dependants = []preview.Dependant{{Workspace: "app", Outputs: []string{hostile}}}; i%5 == 4 {
 				result.Outcome = preview.Outcome{Phase: preview.Failed, Reason: hostile, Message: hostile}
 			}

@@ -94,7 +94,7 @@ type previewed struct {
 	Text        string              `json:"text,omitempty"`
 	Omitted     int                 `json:"omitted,omitempty"`
 	Warnings    []string            `json:"warnings,omitempty"`
-	Verdicts    []preview.Verdict   `json:"verdicts,omitempty"`
+	Verdicts    []changes.Verdict   `json:"verdicts,omitempty"`
 	Dependants  []preview.Dependant `json:"dependants,omitempty"`
 	DuringApply bool                `json:"duringApply,omitempty"`
 	Scope       lifecycle.Scope     `json:"scope,omitzero"`
@@ -111,7 +111,7 @@ func previewedOf(result preview.Result, made occasion, limit int) *previewed {
 		p.Warnings = append(p.Warnings, logs.Line(warning, 300))
 	}
 	for _, verdict := range result.Verdicts[:min(len(result.Verdicts), listed)] {
-		p.Verdicts = append(p.Verdicts, preview.Verdict{Action: verdict.Action, Message: logs.Line(verdict.Message, 300)})
+		p.Verdicts = append(p.Verdicts, changes.Verdict{Action: verdict.Action, Message: logs.Line(verdict.Message, 300)})
 	}
 	if result.Text != "" {
 		p.Text, p.Omitted = changes.Cut(strings.TrimRight(changes.Actions(result.Text)+"\n"+result.DecodedText(), "\n"), limit)

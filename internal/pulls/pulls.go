@@ -55,6 +55,8 @@ type Options struct {
 	Env preview.Environment
 	// Group is the same for replicas: servers of the same workspaces.
 	Group string
+	// Page is the address of the web page, if it has one.
+	Page string
 	// Preview waits for a slot, and makes a preview.
 	Preview func(context.Context, preview.Task, func(preview.Result)) preview.Result
 	// Status returns a workspace's as it is now. It must not block.
@@ -132,7 +134,7 @@ func (s *Server) Set(member Member) {
 	}
 	r := s.repositories[owner]
 	if r == nil {
-		r = &followed{owner: owner, channel: channel{cmp.Or(member.Settings.PullRequests.Name, namespace), namespace}, members: map[string]Member{}}
+		r = &followed{owner: owner, channel: channel{cmp.Or(member.Settings.PullRequests.Name, namespace), namespace, s.options.Page}, members: map[string]Member{}}
 		r.changed, r.stop, s.repositories[owner] = make(chan struct{}, 1), func() {}, r
 		s.launch(r)
 	}

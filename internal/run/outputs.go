@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
@@ -22,14 +24,20 @@ func (r *run) publishOutputs(ctx context.Context, set outputs.Set) error {
 		return nil
 	}
 	return r.step(ctx, "outputs", lifecycle.OutputsFailed, func() ([]any, error) {
-		if err := r.storeOutputs(ctx, set); err != nil {
+		var showing errgroup.Group
+		showing.Go(func() error { return r.workspace.Store.SetShownOutputs(ctx, set, r.console.Redactor) })
+		err := r.storeOutputs(ctx, set)
+		if err := showing.Wait(); err != nil {
+			r.console.Log.Warn("could not store the outputs for the web page", "error", err)
+		}
+		if err != nil {
 			return nil, err
 		}
 		published := r.workspace.Outputs
 		if keyless := set.Keyless(); len(keyless) > 0 && (published.dir != "" || r.session.Seen.Spec.Settings.Outputs != workspace.Outputs{}) {
 			r.warn("some outputs are only in outputs.json", fmt.Errorf("rename %s with ASCII letters, digits, dashes and underscores", lifecycle.Some(keyless)))
 		}
-		err := r.withRoom(ctx, func() error { return published.toObjects(ctx, set, r.session.Seen.Spec.Settings.Outputs, r.console) })
+		err = r.withRoom(ctx, func() error { return published.toObjects(ctx, set, r.session.Seen.Spec.Settings.Outputs, r.console) })
 		return nil, errors.Join(err, published.toFiles(set, r.machine.Record()))
 	})
 }

@@ -107,7 +107,9 @@ func (r *run) show(ctx context.Context, prepared pipeline.Prepared, plan pipelin
 		}
 	}
 	diff := plan.Diff(r.machine.Number(), r.console.Redactor)
-	diff.Operation = record.Latest().Operation
+	if diff.Operation = record.Latest().Operation; plan.HasChanges {
+		diff.Verdicts = gate.Verdicts(r.session.Seen.Spec.Settings, gate.Proposal{Summary: plan.Summary, Plan: plan.JSON}, r.console.Redactor)
+	}
 	for line := range strings.Lines(diff.Text + diff.DecodedText()) {
 		log.Info(strings.TrimSuffix(line, "\n"), logs.FromEngine)
 	}

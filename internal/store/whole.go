@@ -14,7 +14,7 @@ import (
 const readableParts = 8
 
 func historyKeys() []string {
-	keys := []string{auditKey}
+	keys := []string{auditKey, shownKey}
 	for slot := range lifecycle.KeptRuns {
 		keys = append(keys, logKey(slot))
 	}
@@ -27,7 +27,7 @@ func historyKeys() []string {
 // RedactedSecrets names the Secrets of a workspace that hold only redacted text.
 func RedactedSecrets(workspace string) (names []string) {
 	names = blob.PartNames(workspace, string(Diff), readableParts)
-	for _, key := range historyKeys() {
+	for _, key := range append(historyKeys(), "snapshots") { // which is only statestore's list of them
 		names = append(names, blob.PartNames(workspace, key, 1)...)
 	}
 	return names

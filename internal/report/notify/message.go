@@ -10,6 +10,7 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/report"
+	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/workspace"
 )
 
@@ -33,9 +34,11 @@ type message struct {
 	Subject   string `json:"subject"`
 	// Resources are the plan's first few changes, each as its action and its address.
 	Resources []string `json:"resources"`
+	// URL is the workspace's or its plan's on the web page, if that has an address.
+	URL string `json:"url,omitempty"`
 }
 
-func messageOf(news report.News) message {
+func messageOf(news report.News, page string) message {
 	m := message{
 		FormatVersion: kube.FormatVersion, ID: rand.Text(), Time: time.Now().UTC(),
 		Namespace: news.Namespace, Workspace: news.Workspace, Outcome: news.Outcome,
@@ -52,6 +55,11 @@ func messageOf(news report.News) message {
 	if m.Plan != "" && m.Phase != lifecycle.Waiting { // one that is only held needs no approval
 		m.Message = m.WithoutCommand()
 		m.ApproveCommand = fmt.Sprintf("tfagent approve %s %s -n %s", m.Workspace, m.Plan, m.Namespace)
+	}
+	if page != "" && m.Plan != "" {
+		m.URL = names.PlanPage(page, m.Namespace, m.Workspace, m.Plan)
+	} else if page != "" {
+		m.URL = names.Page(page, m.Namespace, m.Workspace)
 	}
 	return m
 }
@@ -85,6 +93,8 @@ func (m message) as(format workspace.Format) (body []byte) {
 	return body
 }
 
+const openLabel = "Open in tfagent"
+
 type text struct {
 	Type   string `json:"type"`
 	Text   string `json:"text"`
@@ -110,6 +120,9 @@ func (m message) slack() slackMessage {
 	for _, paragraph := range m.paragraphs() {
 		body.Blocks = append(body.Blocks, slackBlock{"section", text{Type: "plain_text", Text: paragraph}})
 	}
+	if m.URL != "" { // which holds only names and an ID
+		body.Blocks = append(body.Blocks, slackBlock{"section", text{Type: "mrkdwn", Text: "<" + m.URL + "|" + openLabel + ">"}})
+	}
 	return body
 }
 
@@ -129,6 +142,13 @@ type adaptiveCard struct {
 	Type    string     `json:"type"`
 	Version string     `json:"version"`
 	Body    []richText `json:"body"`
+	Actions []openURL  `json:"actions,omitempty"`
+}
+
+type openURL struct {
+	Type  string `json:"type"`
+	Title string `json:"title"`
+	URL   string `json:"url"`
 }
 
 type richText struct {
@@ -142,6 +162,8 @@ func (m message) teams() teamsMessage {
 	for _, paragraph := range m.paragraphs() {
 		card.Body = append(card.Body, richText{"RichTextBlock", []text{{Type: "TextRun", Text: paragraph}}})
 	}
-	card.Body[0].Inlines[0].Weight = "Bolder"
+	if card.Body[0].Inlines[0].Weight = "Bolder"; m.URL != "" {
+		card.Actions = []openURL{{"Action.OpenUrl", openLabel, m.URL}}
+	}
 	return teamsMessage{"message", []teamsAttachment{{ContentType: "application/vnd.microsoft.card.adaptive", Content: card}}}
 }

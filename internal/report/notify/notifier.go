@@ -37,6 +37,9 @@ const (
 
 // Notifier is a reporter that posts to webhooks.
 type Notifier struct {
+	// Page is the address of the web page, if it has one.
+	Page string
+
 	secrets kube.Resource[*corev1.Secret]
 	client  *retryablehttp.Client
 
@@ -62,7 +65,7 @@ func (n *Notifier) Tell(ctx context.Context, news report.News) {
 		if !news.Changed || !wants(hook, news.Outcome) {
 			continue
 		}
-		body := messageOf(news).as(hook.Format)
+		body := messageOf(news, n.Page).as(hook.Format)
 		sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		d := &delivery{hook: hook.URLFrom.SecretKeyRef, log: news.Log.With("notification", index), cancel: cancel, done: make(chan struct{})}
 		n.inTurn(d, func() error { return n.deliver(sending, hook, body) })

@@ -2,7 +2,9 @@
 package names
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 
@@ -112,3 +114,26 @@ func CheckGitRef(ref string) error {
 
 // Previews is the name of the ConfigMap that answers a workspace's requests for previews.
 func Previews(workspace string) string { return "tfagent-" + workspace + ".previews" }
+
+// Page is the address of a workspace on the web page that is served at base. With an empty base it is a path.
+func Page(base, namespace, workspace string) string {
+	return strings.TrimSuffix(base, "/") + "/n/" + url.PathEscape(namespace) + "/w/" + url.PathEscape(workspace)
+}
+
+// PlanPage is that of its plan. id is the one that the reader expects there, if any.
+func PlanPage(base, namespace, workspace, id string) string {
+	if id != "" {
+		id = "?id=" + url.QueryEscape(id)
+	}
+	return Page(base, namespace, workspace) + "/plan" + id
+}
+
+var pageBase = regexp.MustCompile(`^https?://[\w.:\[\]-]+/?$`)
+
+// CheckPageBase says why text cannot be the address of the web page.
+func CheckPageBase(text string) error {
+	if text != "" && !pageBase.MatchString(text) {
+		return errors.New("--ui-url takes a scheme and a host with no path, like https://tfagent.example.com")
+	}
+	return nil
+}

@@ -22,10 +22,20 @@ type Diff struct {
 	Resources []Resource `json:"resources"`
 	Decoded   []Decoded  `json:"decoded,omitempty"`
 	// Warnings are the engine's, with the checks that have failed.
-	Warnings []string `json:"warnings,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 	// Text is the engine's own rendering.
 	Text string `json:"text"`
 }
+
+// Verdict is that of a rule which holds for a plan. Action is RequireApproval or Deny.
+type Verdict struct {
+	Action  string `json:"action"`
+	Message string `json:"message"`
+}
+
+// Denies is false of a rule that only asks for approval.
+func (v Verdict) Denies() bool { return v.Action == "Deny" }
 
 // NewDiff describes a plan. plan is its JSON form, or nil if that was not needed.
 func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor *redact.Redactor) Diff {

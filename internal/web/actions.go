@@ -1,0 +1,106 @@
+package web
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"github.com/tfagent/tfagent/internal/client"
+	"github.com/tfagent/tfagent/internal/lifecycle"
+)
+
+// notices are what a page says after a request. An address can name one, and can put in no text of its own.
+var notices = map[string]string{
+	"plan": "A plan was asked for.", "apply": "A run was asked for. It applies as far as the settings allow.", "cancel": "The cancel was asked for.",
+	"suspend": "It is being suspended. An apply that has started goes on.", "resume": "It is being resumed.",
+	"approve": "Your approval is set.", "reject": "Your rejection is set.",
+	"repeated": "That plan had been decided on already, so the first name and reason stand.",
+	"unsigned": "Your approval is set, without your name and reason: the cluster's admission policy is older than those.",
+}
+
+// action is a button of a workspace.
+type action struct{ name, label string }
+
+func actionsOf(s client.Status) (actions []action) {
+	switch {
+	case s.Deleted:
+	case s.Phase == lifecycle.Suspended:
+		actions = []action{{"resume", "Resume"}}
+	case s.Phase == lifecycle.Destroyed:
+		actions = []action{{"apply", "Apply"}, {"suspend", "Suspend"}}
+	default:
+		actions = []action{{"plan", "Plan"}, {"apply", "Apply"}, {"suspend", "Suspend"}}
+	}
+	switch {
+	case s.Running() || s.AwaitsStart():
+		actions = append(actions, action{"cancel", "Cancel run"})
+	case s.Plan+s.ApprovedPlan != "":
+		actions = append(actions, action{"cancel", "Discard plan"})
+	case s.DestroyIsToCome():
+		actions = append(actions, action{"cancel", "Cancel destroy"})
+	case s.Phase == lifecycle.Waiting || s.Phase == lifecycle.Failed && s.Reason.Retried():
+		actions = append(actions, action{"cancel", "Cancel retries"})
+	}
+	return actions
+}
+
+func ask(v *visit) (templ.Component, error) {
+	form := v.request.PostForm
+	status, err := v.status()
+	if err != nil {
+		return nil, err
+	}
+	switch form.Get("action") {
+	case "plan":
+		_, err = v.client.Ask(v.ctx, v.name(), lifecycle.Plan)
+	case "apply":
+		_, err = v.client.Ask(v.ctx, v.name(), lifecycle.Run)
+	case "suspend":
+		_, err = v.client.Suspend(v.ctx, v.name())
+	case "resume":
+		_, err = v.client.Resume(v.ctx, v.name())
+	case "cancel":
+		if form.Get("run") != status.Run {
+			return nil, fmt.Errorf("run %s has started since this page was shown, so nothing was cancelled", status.Run)
+		}
+		_, err = v.client.Cancel(v.ctx, v.name())
+	default:
+		err = errNotFound
+	}
+	if err == nil {
+		v.redirect = v.path() + "?done=" + form.Get("action")
+	}
+	return nil, err
+}
+
+func destroys(operation string) bool { return strings.HasPrefix(operation, "destroy") }
+
+// decide names the plan that the form was made for. The client and the agent both refuse any other.
+func decide(v *visit) (templ.Component, error) {
+	form := v.request.PostForm
+	decision, done := client.Decision{Plan: form.Get("plan"), Reason: form.Get("reason")}, form.Get("decision")
+	status, err := v.status()
+	var request *client.Request
+	switch {
+	case err != nil:
+	case done == "reject":
+		request, err = v.client.Reject(v.ctx, v.name(), decision)
+	case done != "approve":
+		err = errNotFound
+	case decision.Plan == status.Plan && destroys(status.Operation) && strings.TrimSpace(form.Get("confirm")) != v.name():
+		err = fmt.Errorf("this plan destroys the workspace, so type its name, %s, to approve it", v.name())
+	default:
+		request, err = v.client.Approve(v.ctx, v.name(), decision)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(request.Warning, "already") {
+		done = "repeated"
+	} else if request.Warning != "" {
+		done = "unsigned"
+	}
+	v.redirect = v.path() + "?done=" + done
+	return nil, nil
+}
