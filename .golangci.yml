@@ -26,6 +26,12 @@ linters:
           files: ["!**/agent/*.go", "!**/internal/controller/*.go", "!**/internal/admin/*.go", "!$test"]
           deny:
             - {pkg: github.com/tfagent/tfagent/internal/run$, desc: imports go agent → controller → run → pipeline → runner}
+        the-page-goes-through-the-client:
+          files: ["**/internal/web/**", "!$test"]
+          deny:
+            - {pkg: k8s.io, desc: the client makes every call}
+            - {pkg: github.com/tfagent/tfagent/internal/admin, desc: the page never serves state}
+            - {pkg: github.com/tfagent/tfagent/internal/state$, desc: the page never serves state}
         the-core-knows-no-kubernetes:
           files: ["**/internal/lifecycle/**", "**/internal/pipeline/**", "!$test"]
           deny:

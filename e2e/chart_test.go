@@ -105,6 +105,8 @@ func TestTheChartAndKustomizeGiveTheSameRightsAndPods(t *testing.T) {
 		rendered := w.helm(0, append([]string{"template", "tfagent"}, arguments...)...).output()
 		testenv.Equal(t, "the chart's "+variant, essence(t, rendered), essence(t, w.kubectl("kustomize", shipped(variant))))
 	}
+	page := w.helm(0, "template", "tfagent", chart, "--set=ui.enabled=true", "--show-only=templates/ui.yaml").output()
+	testenv.Equal(t, "the chart's page", essence(t, page), essence(t, w.kubectl("kustomize", shipped("ui"))))
 	const person = `[{"kind":"User","name":"a"}]`
 	rendered := essence(t, w.helm(0, "template", "any", chart, "--set-json", "rbac.viewers="+person+",rbac.approvers="+person).output())
 	testenv.Contains(t, strings.ReplaceAll(rendered, person, "null"), strings.Split(essence(t, w.kubectl("kustomize", shipped("people"))), "\n")...)
@@ -130,6 +132,7 @@ podAnnotations: {note: "a: b"}
 nodeSelector: {pool: infra}
 tolerations: [{operator: Exists}]
 priorityClassName: high
+ui: {enabled: true, url: "https://tfagent.example.com", namespaces: [a, b]}
 `
 
 func TestANamespaceAdminCanInstallTheChartInEveryMode(t *testing.T) {
@@ -139,7 +142,7 @@ func TestANamespaceAdminCanInstallTheChartInEveryMode(t *testing.T) {
 		release := mode + strings.Repeat("x", 53-len(mode))
 		testenv.Lacks(t, admin.helm(0, "install", release, chart, "-f", values, "--set=mode="+mode).text(), "Warning")
 		testenv.Contains(t, admin.kubectl("get", "serviceaccounts,cronjobs,deployments", "-l", "app.kubernetes.io/instance="+release, "-o", "json"),
-			"tfagent:1.10", "--stop-timeout=590s", "--log-format=json", `"example.com/role": "007"`, `"runAsUser": 1000660000`, `"team": "no"`,
+			"--namespaces=a,b", "TFAGENT_UI_URL", "tfagent:1.10", "--stop-timeout=590s", "--log-format=json", `"example.com/role": "007"`, `"runAsUser": 1000660000`, `"team": "no"`,
 			"$(KUBERNETES_SERVICE_HOST),localhost,.svc,.example.com", `"value": "yes"`, `"/mirror"`, "bundle.pem", `"pool": "infra"`, `"cloud"`)
 	}
 	testenv.Lacks(t, admin.helm(0, "install", "shop", parentChart(t), "--set=tfagent.ca.configMapName=corporate").text(), "Warning")

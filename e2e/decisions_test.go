@@ -115,7 +115,7 @@ func TestPeopleWithThePrintedRolesReadPlansAndNothingThatIsNotRedacted(t *testin
 		testenv.Equal(t, fmt.Sprint("what the approver gets from ", arguments), approver.says(arguments...), w.says(arguments...))
 	}
 	for _, name := range w.secretNames("") {
-		if !regexp.MustCompile(`\.(diff|audit|log\.\d+|applied\.\d+)$`).MatchString(name) {
+		if !regexp.MustCompile(`\.(diff|audit|shown-outputs|snapshots|log\.\d+|applied\.\d+)$`).MatchString(name) {
 			testenv.Contains(t, approver.kubectlWith("", "get", "secret", name).wantExit(1).text(), "Forbidden")
 		}
 	}

@@ -37,7 +37,7 @@ func (w *world) kubectlWith(input string, arguments ...string) *process {
 
 func TestANamespaceAdminCanInstallEveryVariant(t *testing.T) {
 	admin := newWorld(t).asNamespaceAdmin()
-	for _, variant := range []string{"cronjob", "deployment", "sidecar", "fleet", "jobs", "people"} {
+	for _, variant := range []string{"cronjob", "deployment", "sidecar", "fleet", "jobs", "people", "ui"} {
 		admin.kubectl("apply", "--warnings-as-errors", "-k", shipped(variant))
 		admin.kubectl("apply", "--warnings-as-errors", "--dry-run=server", "-k", shipped(variant))
 	}

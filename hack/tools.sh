@@ -2,13 +2,14 @@
 # Puts pinned tools into .tools: from PATH where that version is there, else from conda-forge with
 # micromamba (or from Debian, for what conda-forge lacks), else from the makers' releases.
 #
-#   hack/tools.sh GROUP...     groups: demo, dist, registry, test, bench, lint
+#   hack/tools.sh GROUP...     groups: demo, dist, registry, browser, test, bench, lint
 set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
 readonly PROMETHEUS=2.42.0 HELM=3.19.0 ACTIONLINT=1.7.12
 readonly REGISTRY=2.8.2 ORAS=1.2.3 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5
 readonly AWS_PROVIDER=6.46.0 MOTO=5.1.22
+readonly AXE=4.14.1 AXE_SHA256=e6b0ce02b84d892e2e33e403485e7f3d6c29e2be6df65daf44d89ba564139745
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
 readonly PROVIDERS=(random=3.7.2 time=0.13.1 local=2.5.3 kubernetes=3.1.0 archive=2.7.1)
 
@@ -26,12 +27,15 @@ from_path() { # PROGRAM VERSION VERSION_ARGUMENTS...
   echo "$found"
 }
 
+own_apt() { # ARGUMENTS...
+  mkdir -p "$scratch/lists/partial" "$scratch/archives/partial" "$tools/debian"
+  apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true "$@"
+}
+
 # Unpacks a package without installing it, so it needs no root. The version is the distribution's.
 from_debian() { # PACKAGE FILE_PATTERN
   command -v apt-get > /dev/null || return 1
-  local apt=(apt-get -qq -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o "APT::Sandbox::User=$(id -un)")
-  mkdir -p "$scratch/lists/partial" "$tools/debian"
-  (cd "$scratch" && "${apt[@]}" update && "${apt[@]}" download "$1" && dpkg-deb -x "$1"_*.deb "$tools/debian/$1") >&2 || return 1
+  (cd "$scratch" && own_apt update && own_apt download "$1" && dpkg-deb -x "$1"_*.deb "$tools/debian/$1") >&2 || return 1
   find "$tools/debian/$1" -type f -name "$2" -path '*/bin/*' | grep -m1 .
 }
 
@@ -142,10 +146,52 @@ group_registry() {
   link bin/flux flux $FLUX "${url}_${os}_$arch.tar.gz" "${url}_checksums.txt" --version
 }
 
+# Debian's Chromium, with each library and font that this machine lacks.
+unpack_chromium() {
+  local root=$tools/debian/chromium package program
+  own_apt update
+  own_apt install --download-only --reinstall --no-install-recommends --yes chromium chromium-common chromium-driver fonts-dejavu-core
+  for package in "$scratch"/archives/*.deb; do dpkg-deb -x "$package" "$root"; done
+  echo "<fontconfig><dir>$root/usr/share/fonts</dir><cachedir>$root/font-cache</cachedir></fontconfig>" > "$root/fonts.conf"
+  local system libraries
+  system=$(uname -m)-linux-gnu
+  libraries=$root/usr/lib/$system:$root/lib/$system:$root/usr/lib/$system/pulseaudio:$root/usr/lib/chromium
+  for program in lib/chromium/chromium bin/chromedriver; do
+    rm -f "$tools/bin/${program##*/}"
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q FONTCONFIG_FILE=%q exec %q "$@"\n' "$libraries" "$root/fonts.conf" "$root/usr/$program" > "$tools/bin/${program##*/}"
+    chmod +x "$tools/bin/${program##*/}"
+  done
+}
+
+# A browser, its driver, and the accessibility checker from its makers' npm package.
+group_browser() {
+  mkdir -p "$tools/bin"
+  local browser
+  if "$tools/bin/chromedriver" --version &> /dev/null && "$tools/bin/chromium" --version &> /dev/null; then :
+  elif browser=$(type -P google-chrome || type -P chromium) && type -P chromedriver > /dev/null; then
+    ln -sf "$browser" "$tools/bin/chromium"
+    ln -sf "$(type -P chromedriver)" "$tools/bin/chromedriver"
+  elif grep -qs '^ID=debian' /etc/os-release; then
+    echo "tools: chromium" >&2
+    unpack_chromium
+  else
+    echo "tools: put chromium and chromedriver on PATH" >&2
+    exit 1
+  fi
+  [ ! -f "$tools/stamps/axe-$AXE" ] || return 0
+  echo "tools: axe-core $AXE" >&2
+  command -v npm > /dev/null || { echo "tools: to download axe-core, install npm" >&2; exit 1; }
+  npm pack --silent --pack-destination "$scratch" "axe-core@$AXE" > /dev/null
+  [ "$(digest sha256 "$scratch/axe-core-$AXE.tgz")" = $AXE_SHA256 ] || { echo "tools: axe-core does not match its checksum" >&2; exit 1; }
+  tar -xzOf "$scratch/axe-core-$AXE.tgz" package/axe.min.js > "$tools/axe.js"
+  mkdir -p "$tools/stamps" && touch "$tools/stamps/axe-$AXE"
+}
+
 group_test() {
   group_demo
   group_dist
   group_registry
+  group_browser
   local url=https://github.com/opentofu/opentofu/releases/download/v$OPENTOFU/tofu_$OPENTOFU each
   link "engines/tofu-$OPENTOFU/tofu" opentofu $OPENTOFU "${url}_${os}_$arch.tar.gz" "${url}_SHA256SUMS" version
   url=https://github.com/prometheus/prometheus/releases/download/v$PROMETHEUS

@@ -49,6 +49,18 @@ sidecar:
   # Hold the application back until the outputs are there.
   waitForOutputs: true
 
+# The web page: a Deployment and a Service with no rights of their own. Publish it only behind TLS.
+ui:
+  enabled: false
+  # Where people open it. Notifications and pull request comments link there, even if another release serves it.
+  url: ""
+  # Default: the release's.
+  namespaces: []
+  replicas: 1
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
 # The account under which configurations run.
 serviceAccount:
   create: true

@@ -151,6 +151,7 @@ func TestACommentHasFailuresAndDestroysFirst(t *testing.T) {
 	testenv.Contains(t, channel{name: "prod"}.comment(p), "<!-- tfagent: prod -->\n### tfagent `prod`: Failed in 1 of 5 workspaces",
 		"| `d` | **Failed** | - |\n| `c` | Planned; **destroys** | `+0 ~0 -2` |\n| `b` | Planned | `+1 ~0 -0` |\n| `e` | Planning | - |\n\nNo changes in `a`.",
 		"PlanFailed: no such thing", "```diff\n  # a.a will be created\n+   resource {")
+	testenv.Contains(t, channel{namespace: "team", page: "https://page.example.com"}.comment(p), "| [`d`](https://page.example.com/n/team/w/d) | **Failed** |")
 }
 
 var codeInComment = regexp.MustCompile("(?s)\n`````*diff\n.*?\n`````*\n|\n`````*text\n.*?\n`````*\n|````* .*? ````*")

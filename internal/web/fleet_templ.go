@@ -371,7 +371,7 @@ func workspaces(statuses []client.Status, withNamespace bool) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				if s.Phase != lifecycle.InSync {
+				if s.Phase != lifecycle.InSync && s.Phase != lifecycle.Suspended && s.Phase != lifecycle.Planning {
 					templ_7745c5c3_Err = counts(s.Changes).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

@@ -58,10 +58,10 @@ func workspaceScreen(tab string, live bool, content func(*visit, client.Status) 
 			main, err = content(v, h.status)
 		}
 		missing, err := partial(err)
-		if missing != nil {
+		if err = cmp.Or(asking.Wait(), err); missing != nil {
 			main = problemBox(*missing)
 		}
-		return workspaceView(h, live, main), cmp.Or(asking.Wait(), err)
+		return workspaceView(h, live, main), err
 	}
 }
 

@@ -16,11 +16,7 @@ spec:
   terminationGracePeriodSeconds: {{ int $values.terminationGracePeriodSeconds }}
   enableServiceLinks: false
   securityContext: {{- include "tfagent.podSecurityContext" .root | nindent 4 }}
-  {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-  {{- with get $values $key }}
-  {{ $key }}: {{- toYaml . | nindent 4 }}
-  {{- end }}
-  {{- end }}
+  {{- include "tfagent.placement" .root | nindent 2 }}
   containers:
     {{- $_ := set . "stopTimeout" (sub $values.terminationGracePeriodSeconds 10) }}
     {{- $_ = set . "mounts" (list (dict "name" "work" "mountPath" "/work")) }}
@@ -28,6 +24,21 @@ spec:
   volumes:
     - {name: work, emptyDir: {}}
     {{- include "tfagent.extraVolumes" .root | nindent 4 }}
+{{- end -}}
+
+{{- define "tfagent.placement" -}}
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tfagent.image" -}}
+{{- $version := print ":" (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- with .Values.image.digest }}{{ $version = print "@" . }}{{ end -}}
+image: {{ print .Values.image.repository $version | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end -}}
 
 {{- define "tfagent.podSecurityContext" -}}
@@ -43,11 +54,8 @@ seccompProfile: {type: RuntimeDefault}
 {{/* An item of a list of containers. Takes root, component, args, resources, stopTimeout and mounts. */}}
 {{- define "tfagent.container" -}}
 {{- $values := .root.Values -}}
-{{- $version := print ":" ($values.image.tag | default .root.Chart.AppVersion) -}}
-{{- with $values.image.digest }}{{ $version = print "@" . }}{{ end -}}
 - name: tfagent
-  image: {{ print $values.image.repository $version | quote }}
-  imagePullPolicy: {{ $values.image.pullPolicy }}
+  {{- include "tfagent.image" .root | nindent 2 }}
   args:
     {{- range concat .args (list "--work-dir=/work" (printf "--stop-timeout=%ds" .stopTimeout)) $values.extraArgs }}
     - {{ quote . }}
@@ -98,6 +106,9 @@ seccompProfile: {type: RuntimeDefault}
 {{- $direct := concat (list "$(KUBERNETES_SERVICE_HOST)" "localhost" ".svc") .Values.proxy.noProxy | join "," }}
 - {name: NO_PROXY, value: {{ quote $direct }}}
 - {name: no_proxy, value: {{ quote $direct }}}
+{{- end }}
+{{- with (.Values.ui | default dict).url }}
+- {name: TFAGENT_UI_URL, value: {{ quote . }}}
 {{- end }}
 {{- with .Values.env }}
 {{ toYaml . }}

@@ -103,6 +103,7 @@ func TestAMessageHasTheCommitTheResourcesAndOneCommand(t *testing.T) {
 	})
 	settings, err := workspace.Parse([]byte("notifications: [{format: Slack, phases: [AwaitingApproval, Drifted], urlFrom: {secretKeyRef: {name: hook, key: url}}}]"))
 	testenv.Must(t, err)
+	notifier.Page = "https://page.example.com/"
 	record := testenv.FromJSON[lifecycle.Record](t, `{"runs": [{"number": 1, "changes": {"add": 1}, "commit": {"author": "the author", "subject": "Add a queue"}}],
 		"plan": {"id": "abc"}, "resources": ["create a.queue"]}`)
 	for _, outcome := range []lifecycle.Outcome{
@@ -113,6 +114,6 @@ func TestAMessageHasTheCommitTheResourcesAndOneCommand(t *testing.T) {
 	}
 	notifier.Flush(t.Context())
 	testenv.Equal(t, "the messages", len(bodies), 1)
-	testenv.Contains(t, bodies[0], "by the author: Add a queue", "create a.queue", "tfagent approve net abc -n team")
+	testenv.Contains(t, bodies[0], "by the author: Add a queue", "create a.queue", "tfagent approve net abc -n team", "https://page.example.com/n/team/w/net/plan?id=abc|Open")
 	testenv.Lacks(t, bodies[0], "kubectl")
 }
