@@ -26,14 +26,10 @@ func (w *world) ui(flags ...string) (p *process, origin, printed string) {
 func (w *world) uiInAPod(namespaces string) (origin string) {
 	api, err := url.Parse(cluster.Config.Host)
 	testenv.Must(w.t, err)
-	ca := cluster.Config.CAFile
-	if ca == "" {
-		ca = files{"ca.crt": string(cluster.Config.CAData)}.WriteTo(w.t, w.t.TempDir()) + "/ca.crt"
-	}
 	var arguments []string
 	for _, m := range parseManifests(w.t, w.kubectl("kustomize", shipped("ui"))) {
 		for _, container := range m.pod().Spec.Containers {
-			arguments = strings.Fields(strings.NewReplacer(":8080", "127.0.0.1:0", "/etc/tfagent/api/ca.crt", ca, "$(POD_NAMESPACE)", namespaces).
+			arguments = strings.Fields(strings.NewReplacer(":8080", "127.0.0.1:0", "/etc/tfagent/api/ca.crt", cluster.Config.CAFile, "$(POD_NAMESPACE)", namespaces).
 				Replace(strings.Join(container.Args[1:], " ")))
 		}
 	}
@@ -138,12 +134,12 @@ func TestAViewerReadsEveryScreenAndAnApproverDecides(t *testing.T) {
 	w.enlist(w.name, automatic+allowPreviews+fmt.Sprintf(`source: {git: {url: 'file://%s'}}
 variables: [{name: password, valueFrom: {secretKeyRef: {name: database, key: password}}}]
 rules: [{when: changes.destroy > 0, message: it loses data}]`, repository.Dir), "")
-	w.putRollout("regions", "workspaces: [app, broken]")
 	app, broken := w.enlist("app", automatic+"dependsOn: [net]", value("one")), w.enlist("broken", automatic, "not a configuration")
 	w.serveFleet()
 	app.awaitApplied()
 	broken.awaitStatus("the failure", func(s lifecycle.Status) bool { return s.Phase == lifecycle.Failed })
-	w.install("people")
+	w.putRollout("regions", "workspaces: [app, broken]")
+	w.kubectl("apply", "-k", shipped("people"))
 	viewer, approver, stranger := w.person("viewer", "viewer"), w.person("approver", "approver"), w.person("stranger", "")
 	origin, b := w.uiInAPod(w.namespace+",closed"), testenv.StartBrowser(t)
 
@@ -258,7 +254,7 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	w.put(settings, things("a", "b"))
 	second := awaitPlan(first)
 	b.AwaitText("#standing", "Plan "+first+" was replaced by plan "+second)
-	testenv.Equal(t, "the buttons that are left", b.Text("#decision button:enabled"), "")
+	testenv.Equal(t, "the buttons that are left", b.Text("main form[method=post] button:enabled"), "")
 	b.Eval(`document.querySelector("#decision fieldset").disabled = false`) // as if the click had come before the news
 	b.Eval(`document.getElementById("approve").click()`)
 	b.AwaitText("h1", "That was not done")
@@ -266,6 +262,10 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	b.Open(link)
 	testenv.Equal(t, "what an old link offers", b.Text("#decision"), "")
 
+	press := func(button string) { // once the page has caught up
+		testenv.Await(t, "the latest run on the page", func() bool { return b.Eval(`document.querySelector("[name=run]")?.value`) == w.status().Run })
+		b.Click(button)
+	}
 	b.Click("#standing a")
 	b.Type("#reason", "not on a Friday")
 	b.Click("#reject")
@@ -273,22 +273,22 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	testenv.Contains(t, w.says("audit", w.name), "not on a Friday")
 	b.Click("#ask-suspend")
 	b.AwaitText("#header .badge", "Suspended")
-	b.Click("#ask-resume")
+	press("#ask-resume")
 	b.AwaitText("#ask-suspend", "Suspend")
 	w.awaitStatus("it to settle", settled)
-	b.Click("#ask-plan")
+	press("#ask-plan")
 	b.AwaitText("#notice", "A plan was asked for")
 	w.awaitStatus("the plan", func(s lifecycle.Status) bool { return s.HandledPlan != "" && settled(s) })
 
 	lift := w.order("hold-create-b")
-	b.Click("#ask-apply")
+	press("#ask-apply")
 	w.awaitStatus("the run", func(s lifecycle.Status) bool { return s.HandledRun != "" && s.Plan != "" && settled(s) })
 	b.Open(origin + w.page() + "/plan")
 	b.Click("#approve")
 	w.awaitHeld("create-b")
 	b.AwaitText("#log", "trial_thing.b") // while it runs
 	b.AwaitText("#ask-cancel", "Cancel run")
-	b.Click("#ask-cancel")
+	press("#ask-cancel")
 	b.AwaitText("#notice", "The cancel was asked for")
 	w.awaitStatus("the cancel", func(s lifecycle.Status) bool { return s.HandledCancel != "" })
 	lift()
@@ -306,6 +306,8 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	b.Click("#approve")
 	b.AwaitText("#header .badge", "Destroyed")
 	w.wantThings(0)
+	_, body = fetch(t, origin+w.page()+"/ask", url.Values{"run": {"1"}, "action": {"apply"}}, "Authorization", "Bearer "+key)
+	testenv.Contains(t, body, "has started since this page was shown")
 
 	proxy.Set(func(*http.Request) testenv.Fault { return testenv.Cut })
 	b.AwaitText("#outage", "The cluster cannot be reached. What you see is from")
@@ -315,4 +317,21 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	server.kill()
 	b.AwaitText("#outage", "server cannot be reached")
 	testenv.Contains(t, w.tfagent(4, "ui", "--listen=0.0.0.0:0").text(), "--viewer-tokens")
+}
+
+func TestAnOutputThatBecomesSensitiveIsHiddenThoughItsApplyFails(t *testing.T) {
+	w := newWorld(t)
+	const output = "output \"key\" {\n  value = \"canary-output\"\n  sensitive = %t\n}\n"
+	_, origin, printed := w.ui()
+	_, key, _ := strings.Cut(printed, "token=")
+	shown := func() string {
+		_, body := fetch(t, origin+w.page()+"/outputs", nil, "Authorization", "Bearer "+key)
+		return body
+	}
+	w.put(automatic, fmt.Sprintf(output, false))
+	w.run(0)
+	testenv.Contains(t, shown(), "canary-output")
+	w.put(automatic, fmt.Sprintf(output, true)+"resource \"terraform_data\" \"a\" {\n  provisioner \"local-exec\" { command = \"exit 1\" }\n}\n")
+	w.run(1)
+	testenv.Contains(t, shown(), "sensitive, and never shown")
 }

@@ -35,7 +35,7 @@ func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
 	case status.Changes == (changes.Counts{}).String():
 		return diff, nil
 	default:
-		return diff, fmt.Errorf("the plan could not be stored: read it with `tfagent logs %s -n %s`", name, c.namespace)
+		return diff, fmt.Errorf("the plan could not be stored, or is of an older release: read it with `tfagent logs %s -n %s`", name, c.namespace)
 	}
 	if diff.Diff, err = read(); err != nil && !kube.Denied(err) {
 		err = fmt.Errorf("%w: if a run is under way, try again when it has ended; else `tfagent plan %s -n %s` makes it again", err, name, c.namespace)

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -21,16 +20,14 @@ import (
 
 func (r *run) publishOutputs(ctx context.Context, set outputs.Set) error {
 	if !r.machine.HasOutputs(len(set) > 0) {
+		r.hideOutputs(ctx, set)
 		return nil
 	}
 	return r.step(ctx, "outputs", lifecycle.OutputsFailed, func() ([]any, error) {
-		var showing errgroup.Group
-		showing.Go(func() error { return r.workspace.Store.SetShownOutputs(ctx, set, r.console.Redactor) })
+		var showing sync.WaitGroup
+		showing.Go(func() { r.showOutputs(ctx, set) })
 		err := r.storeOutputs(ctx, set)
-		if err := showing.Wait(); err != nil {
-			r.console.Log.Warn("could not store the outputs for the web page", "error", err)
-		}
-		if err != nil {
+		if showing.Wait(); err != nil {
 			return nil, err
 		}
 		published := r.workspace.Outputs
@@ -40,6 +37,19 @@ func (r *run) publishOutputs(ctx context.Context, set outputs.Set) error {
 		err = r.withRoom(ctx, func() error { return published.toObjects(ctx, set, r.session.Seen.Spec.Settings.Outputs, r.console) })
 		return nil, errors.Join(err, published.toFiles(set, r.machine.Record()))
 	})
+}
+
+func (r *run) showOutputs(ctx context.Context, set outputs.Set) {
+	if err := r.workspace.Store.SetShownOutputs(ctx, set, r.console.Redactor); err != nil && ctx.Err() == nil {
+		r.console.Log.Warn("could not store the outputs for the web page", "error", err)
+	}
+}
+
+// hideOutputs is for a run that publishes none. Its plan may still have made one of them sensitive.
+func (r *run) hideOutputs(ctx context.Context, set outputs.Set) {
+	if len(set) > 0 {
+		r.showOutputs(ctx, set)
+	}
 }
 
 // storeOutputs keeps a copy, from which dependants and a restarted sidecar read them with no engine.

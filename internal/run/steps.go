@@ -47,6 +47,7 @@ func (r *run) steps(ctx context.Context) error {
 	outputs := ready.outputs
 	if !r.machine.Concluded() {
 		if outputs, err = r.apply(ctx, ready, plan); err != nil {
+			r.hideOutputs(ctx, ready.outputs)
 			return err
 		}
 	}

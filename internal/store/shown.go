@@ -31,9 +31,10 @@ type shownOutputs struct {
 func (s Store) SetShownOutputs(ctx context.Context, set outputs.Set, redactor *redact.Redactor) error {
 	const most, longest, inAll = 1000, 16 << 10, 512 << 10
 	var shown []ShownOutput
+	isSecret := func(text string) bool { return redactor.Text(text) != text }
 	for _, name := range slices.Sorted(maps.Keys(set))[:min(len(set), most)] {
 		// An output can lose its mark on the way, or be made from a Secret that no variable calls sensitive.
-		output := ShownOutput{Name: logs.Line(redactor.Text(name), 200), Sensitive: set[name].Sensitive || redactor.Text(string(set[name].Value)) != string(set[name].Value)}
+		output := ShownOutput{Name: logs.Line(redactor.Text(name), 200), Sensitive: set[name].Sensitive || set.Holds(name, isSecret)}
 		if !output.Sensitive {
 			output.Value = logs.Shorten(readable(set[name].Value), min(longest, inAll/min(len(set), most)))
 		}

@@ -22,7 +22,12 @@ var notices = map[string]string{
 // action is a button of a workspace.
 type action struct{ name, label string }
 
-func actionsOf(s client.Status) (actions []action) {
+// actions has none above a plan, where they would act on whichever plan has replaced the one that is shown.
+func (h header) actions() (actions []action) {
+	s := h.status
+	if h.tab == "/plan" {
+		return nil
+	}
 	switch {
 	case s.Deleted:
 	case s.Phase == lifecycle.Suspended:
@@ -51,6 +56,10 @@ func ask(v *visit) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
+	// An old page's Apply could undo a destroy that its viewer has not seen. A suspension undoes nothing.
+	if form.Get("run") != status.Run && form.Get("action") != "suspend" {
+		return nil, fmt.Errorf("run %s has started since this page was shown: look at it first", status.Run)
+	}
 	switch form.Get("action") {
 	case "plan":
 		_, err = v.client.Ask(v.ctx, v.name(), lifecycle.Plan)
@@ -61,9 +70,6 @@ func ask(v *visit) (templ.Component, error) {
 	case "resume":
 		_, err = v.client.Resume(v.ctx, v.name())
 	case "cancel":
-		if form.Get("run") != status.Run {
-			return nil, fmt.Errorf("run %s has started since this page was shown, so nothing was cancelled", status.Run)
-		}
 		_, err = v.client.Cancel(v.ctx, v.name())
 	default:
 		err = errNotFound

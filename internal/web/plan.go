@@ -64,7 +64,7 @@ type resource struct {
 	// module and name are the two parts of its address.
 	module, name string
 	text         string
-	forcing      []string
+	limit        int
 	open         bool
 }
 
@@ -72,8 +72,8 @@ func changesOf(v *visit, diff changes.Diff) planChanges {
 	c := planChanges{visit: v, diff: diff, parts: diff.Parts()}
 	var listed []resource
 	counts, worst := make([]int, len(kinds)), map[string]int{}
-	for _, change := range diff.Resources {
-		r, rank := resource{change: change}, rankOf(change.Action)
+	for at, change := range diff.Resources {
+		r, rank := resource{change: change, text: c.parts.Resources[at]}, rankOf(change.Action)
 		if counts[rank]++; cmp.Or(v.query.Get("action"), change.Action) != change.Action || !matches(v.query.Get("q"), change.Address) {
 			continue
 		}
@@ -93,9 +93,8 @@ func changesOf(v *visit, diff changes.Diff) planChanges {
 	})
 	listed, c.pager = paged(v, listed, planPage)
 	for i, r := range listed {
-		r.text = c.parts.Resources[r.change.Address]
-		r.forcing, r.open = changes.Forcing(r.text), len(listed) <= 5 || destroying(r) == 0 && i < 5
-		r.text = logs.Shorten(r.text, max(maxResourceText, maxPageText/len(listed)))
+		r.open = len(listed) <= 5 || destroying(r) == 0 && i < 5
+		r.limit = max(maxResourceText, maxPageText/len(listed))
 		if i == 0 || r.module != listed[i-1].module {
 			c.modules = append(c.modules, module{name: r.module})
 		}

@@ -58,7 +58,10 @@ func (s *server) showing(show screen) http.Handler {
 			ctx: ctx, request: request, query: request.URL.Query(), client: s.Client.In(request.PathValue("namespace")), namespaces: s.Namespaces,
 			refresh: request.Header.Get("Tfagent-Refresh") != "",
 		}
-		_ = request.ParseForm() // before its turn, which a slow sender would hold; a field that is missing is refused
+		if _, isLarge := errors.AsType[*http.MaxBytesError](request.ParseForm()); isLarge { // before its turn, which a slow sender would hold
+			http.Error(response, "a form can have at most 16 KiB: shorten the reason", http.StatusRequestEntityTooLarge)
+			return
+		}
 		status, page := s.answer(v, show)
 		if v.redirect != "" {
 			http.Redirect(response, request, v.redirect, http.StatusSeeOther)

@@ -118,7 +118,7 @@ func workspaceView(h header, live bool, content templ.Component) templ.Component
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, a := range actionsOf(s) {
+		for _, a := range h.actions() {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 8, "<button id=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -173,7 +173,7 @@ func workspaceView(h header, live bool, content templ.Component) templ.Component
 				return templ_7745c5c3_Err
 			}
 		}
-		if !h.mayAsk && len(actionsOf(s)) > 0 {
+		if !h.mayAsk && len(h.actions()) > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 14, "<small id=\"may-not-ask\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1018,7 +1018,7 @@ func runView(s client.Status, l runLog) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = message(cmp.Or(sentence(l.run.Outcome.WithoutCommand()), "It was cut off.")).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = message(cmp.Or(sentence(l.run.Outcome.WithoutCommand()), "It was cut off, or an older release has run it.")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -1739,7 +1739,7 @@ func outputsView(outputs []store.ShownOutput) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		if len(outputs) == 0 {
-			templ_7745c5c3_Err = empty("No outputs", "The root module's outputs show here once a run has left it in sync.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = empty("No outputs", "If the root module has any, they show here after its next run.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -83,6 +83,20 @@ func (s Set) ToSecret(ctx context.Context, secrets kube.Resource[*corev1.Secret]
 	return err
 }
 
+// Holds reports whether an output is secret as JSON, or any key or string in it is. JSON's escapes can hide one.
+func (s Set) Holds(name string, secret func(string) bool) bool {
+	if secret(string(s[name].Value)) {
+		return true
+	}
+	decoder := json.NewDecoder(bytes.NewReader(s[name].Value))
+	for decoder.UseNumber(); ; {
+		token, err := decoder.Token()
+		if text, isText := token.(string); err != nil || isText && secret(text) {
+			return err == nil
+		}
+	}
+}
+
 // ToConfigMap makes a workspace's ConfigMap hold the outputs that are neither sensitive nor secret.
 // An output can lose its mark on the way, or be made from a Secret that no variable calls sensitive.
 // It returns the names of those that it left out for being secret.
@@ -91,7 +105,7 @@ func (s Set) ToConfigMap(ctx context.Context, configMaps kube.Resource[*corev1.C
 	for key, output := range s {
 		switch {
 		case output.Sensitive:
-		case secret(string(output.Value)):
+		case s.Holds(key, secret):
 			withheld = append(withheld, key)
 		default:
 			public[key] = output

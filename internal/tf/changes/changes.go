@@ -60,6 +60,8 @@ type Resource struct {
 	Action string `json:"action"`
 	// Drifted reports that the change undoes one that was made outside.
 	Drifted bool `json:"drifted,omitempty"`
+	// ForcedBy names the attributes that force a replacement.
+	ForcedBy []string `json:"forcedBy,omitempty"`
 	// Before and After have their sensitive values masked. A plan that was applied as soon as it was
 	// made may have neither.
 	Before json.RawMessage `json:"before,omitempty"`
@@ -104,7 +106,7 @@ func Of(plan *tfjson.Plan) Summary {
 		}
 		if action != "" {
 			s.Resources = append(s.Resources, Resource{
-				Address: change.Address, Action: action, Drifted: undoes(change.Change, drift[change.Address]),
+				Address: change.Address, Action: action, Drifted: undoes(change.Change, drift[change.Address]), ForcedBy: forcing(change.Change),
 			})
 			addJSON(sum, change)
 		}
@@ -123,6 +125,17 @@ func Of(plan *tfjson.Plan) Summary {
 	}
 	s.DeletesAll, s.Digest = kept == 0 && s.Counts.Destroy > 0, sum.String()
 	return s
+}
+
+// forcing takes only the first step of each path, which is from the schema: a later one can be a sensitive key.
+func forcing(change *tfjson.Change) (attributes []string) {
+	for _, path := range change.ReplacePaths {
+		if steps, _ := path.([]any); len(steps) > 0 {
+			attributes = append(attributes, fmt.Sprint(steps[0]))
+		}
+	}
+	slices.Sort(attributes)
+	return slices.Compact(attributes)
 }
 
 // OfRefresh summarises a refresh-only plan, whose changes are what it has found outside.

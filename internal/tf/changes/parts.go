@@ -2,14 +2,13 @@ package changes
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 )
 
 // Parts is a plan's rendering, taken apart.
 type Parts struct {
-	// Resources has the text of each by its address, with its decoded values. An address has several if some of its objects are deposed.
-	Resources map[string]string
+	// Resources has the text of each of the diff's, in their order, with its decoded values.
+	Resources []string
 	// Drift is what the engine has found changed outside, and Other is all else, such as data that is read during the apply.
 	Drift, Other []string
 	Outputs      string
@@ -19,15 +18,14 @@ var driftHeading = regexp.MustCompile(`^ {1,2}# .* has (changed|been deleted)$`)
 
 // Parts takes time in proportion to the text.
 func (d Diff) Parts() Parts {
-	parts := Parts{Resources: map[string]string{}}
-	for _, resource := range d.Resources {
-		parts.Resources[resource.Address] = ""
+	parts, places := Parts{Resources: make([]string, len(d.Resources))}, placesOf(d.Resources)
+	add := func(at int, text string) {
+		parts.Resources[at] = strings.TrimPrefix(parts.Resources[at]+"\n\n"+text, "\n\n")
 	}
 	for _, section := range sectionsOf("\n\n" + strings.Trim(d.Text, "\n")) {
 		heading, _, _ := strings.Cut(section, "\n")
 		title, isResource := strings.CutPrefix(strings.TrimLeft(heading, " "), "# ")
-		address := parts.addressIn(title)
-		switch {
+		switch address := places.addressIn(title); {
 		case heading == "Changes to Outputs:":
 			parts.Outputs = body(strings.TrimPrefix(section, heading+"\n"))
 		case !isResource:
@@ -36,17 +34,53 @@ func (d Diff) Parts() Parts {
 		case address == "":
 			parts.Other = append(parts.Other, body(section))
 		default:
-			parts.add(address, body(section))
+			add(places.take(address, actionIn(strings.TrimPrefix(title, address))), body(section))
 		}
 	}
 	for _, decoded := range d.Decoded {
-		parts.add(decoded.Address, strings.Trim(Diff{Decoded: []Decoded{decoded}}.DecodedText(), "\n"))
+		text := strings.Trim(Diff{Decoded: []Decoded{decoded}}.DecodedText(), "\n")
+		if at := places[place{address: decoded.Address}]; len(at) == 1 {
+			add(at[0], text)
+		} else {
+			parts.Other = append(parts.Other, text)
+		}
 	}
 	return parts
 }
 
-func (p Parts) add(address, text string) {
-	p.Resources[address] = strings.TrimPrefix(p.Resources[address]+"\n\n"+text, "\n\n")
+// places indexes resources by address, and by address and action. Several have one address if some are
+// deposed, or their keys are redacted.
+type places map[place][]int
+
+type place struct{ address, action string }
+
+func placesOf(resources []Resource) places {
+	all := places{}
+	for at, resource := range resources {
+		for _, key := range []place{{address: resource.Address}, {resource.Address, resource.Action}} {
+			all[key] = append(all[key], at)
+		}
+	}
+	return all
+}
+
+// take returns the next resource with that address and action, or else the first with the address.
+func (p places) take(address, action string) int {
+	key := place{address, action}
+	if left := p[key]; action != "" && len(left) > 0 {
+		p[key] = left[1:]
+		return left[0]
+	}
+	return p[place{address: address}][0]
+}
+
+func actionIn(heading string) string {
+	for _, said := range [][2]string{{"replace", "be replaced"}, {"delete", "be destroyed"}, {"create", "be created"}, {"update", "be updated"}} {
+		if strings.Contains(heading, said[1]) {
+			return said[0]
+		}
+	}
+	return ""
 }
 
 // body drops the prose that can follow a section, which unlike a plan is not indented.
@@ -63,33 +97,20 @@ func body(section string) string {
 }
 
 // addressIn finds the resource that a heading is of. A key in an address can hold spaces.
-func (p Parts) addressIn(title string) string {
-	if _, moved, isMove := strings.Cut(title, " has moved to "); isMove {
-		title = moved
+func (p places) addressIn(title string) string {
+	if _, moved, isMove := strings.Cut(title, " has moved to "); isMove && p[place{address: moved}] != nil {
+		return moved
 	}
 	title += " "
 	for at := range min(len(title), maxAddress) {
 		if title[at] != ' ' {
 			continue
 		}
-		if _, listed := p.Resources[title[:at]]; listed {
+		if p[place{address: title[:at]}] != nil {
 			return title[:at]
 		}
 	}
 	return ""
-}
-
-var forcing = regexp.MustCompile(`(?m)^ +(?:[-+~] )?"?([\w.-]+).* # forces replacement$`)
-
-// Forcing names the attributes and blocks in a resource's text that force its replacement.
-func Forcing(text string) (names []string) {
-	if !strings.Contains(text, "# forces replacement") {
-		return nil
-	}
-	for _, match := range forcing.FindAllStringSubmatch(text, -1) {
-		names = append(names, match[1])
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 var modulePath = regexp.MustCompile(`^(module\.[\pL\pN_-]+(\[(\d+|"([^"\\]|\\.)*")\])?\.)+`)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	tfjson "github.com/hashicorp/terraform-json"
+
 	"github.com/tfagent/tfagent/internal/testenv"
 )
 
@@ -19,7 +21,7 @@ Terraform will perform the following actions:
   # data.thing.d will be read during apply
  <= data "thing" "d" {}
 
-  # module.m["x y"].thing.b must be replaced
+  # module.m["x has moved to y"].thing.b must be replaced
 -/+ resource "thing" "b" {
       ~ zone = "a" -> "b" # forces replacement
 
@@ -45,14 +47,22 @@ Changes to Outputs:
 `
 
 func TestEachPartOfAPlanGoesToItsResource(t *testing.T) {
-	const replaced = `module.m["x y"].thing.b`
-	parts := Diff{Text: renderedPlan, Resources: []Resource{{Address: "thing.a"}, {Address: replaced}, {Address: "thing.c"}}}.Parts()
-	testenv.Contains(t, parts.Resources["thing.a"], "2 -> 1", "deposed")
-	testenv.Lacks(t, parts.Resources["thing.a"], "1 -> 2")
-	testenv.Equal(t, "the move", parts.Resources["thing.c"], "  # thing.old has moved to thing.c\n    resource \"thing\" \"c\" {}")
-	testenv.Equal(t, "what forces it", fmt.Sprint(Forcing(parts.Resources[replaced])), "[disk zone]")
+	const replaced = `module.m["x has moved to y"].thing.b`
+	parts := Diff{Text: renderedPlan, Resources: []Resource{
+		{Address: "thing.a", Action: "delete"}, {Address: "thing.a", Action: "update"}, {Address: replaced, Action: "replace"}, {Address: "thing.c", Action: "move"},
+	}}.Parts()
+	testenv.Contains(t, parts.Resources[0], "deposed")
+	testenv.Contains(t, parts.Resources[1], "2 -> 1")
+	testenv.Lacks(t, parts.Resources[1], "1 -> 2", "deposed")
+	testenv.Equal(t, "the move", parts.Resources[3], "  # thing.old has moved to thing.c\n    resource \"thing\" \"c\" {}")
+	testenv.Contains(t, parts.Resources[2], "zone", "disk {")
 	testenv.Equal(t, "the outputs", parts.Outputs, `  + name = "a"`)
 	testenv.Contains(t, fmt.Sprint(parts.Drift), "1 -> 2")
 	testenv.Lacks(t, fmt.Sprint(parts.Drift), "will perform")
 	testenv.Contains(t, fmt.Sprint(parts.Other), "data.thing.d")
+}
+
+func TestWhatForcesAReplacementIsNamedWithoutItsKeys(t *testing.T) {
+	change := testenv.FromJSON[tfjson.Change](t, `{"replace_paths": [["zone"], ["keepers", "secret"], ["keepers", "other"], []]}`)
+	testenv.Equal(t, "the attributes", fmt.Sprint(forcing(&change)), "[keepers zone]")
 }
