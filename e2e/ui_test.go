@@ -139,6 +139,7 @@ rules: [{when: changes.destroy > 0, message: it loses data}]`, repository.Dir), 
 	app.awaitApplied()
 	broken.awaitStatus("the failure", func(s lifecycle.Status) bool { return s.Phase == lifecycle.Failed })
 	w.putRollout("regions", "workspaces: [app, broken]")
+	w.putRollout("mistyped", "workspaces: 3")
 	w.kubectl("apply", "-k", shipped("people"))
 	viewer, approver, stranger := w.person("viewer", "viewer"), w.person("approver", "approver"), w.person("stranger", "")
 	origin, b := w.uiInAPod(w.namespace+",closed"), testenv.StartBrowser(t)
@@ -173,7 +174,7 @@ rules: [{when: changes.destroy > 0, message: it loses data}]`, repository.Dir), 
 	plan := w.status().Plan
 	for _, screen := range [][]string{
 		{w.page(), "Awaiting approval", "Next:", markup, "You may only look", "tfagent-approver", "Run 2"},
-		{w.page() + "/plan", plan, "it loses data", "It is nearly full", "1 to delete", "1 to replace", "forced by triggers_replace", markup + " two", "You may not decide"},
+		{w.page() + "/plan", plan, markup + " by ", "it loses data", "It is nearly full", "1 to delete", "1 to replace", "forced by triggers_replace", markup + " two", "You may not decide"},
 		{w.page() + "/runs", "Run 2", "Run 1", "apply"},
 		{w.page() + "/runs/1", "Run 1", "terraform_data.updated"},
 		{w.page() + "/audit", "+3 ~0 -0"},
@@ -182,7 +183,7 @@ rules: [{when: changes.destroy > 0, message: it loses data}]`, repository.Dir), 
 		{w.page() + "/outputs", markup},
 		{w.page() + "/snapshots", "never shows a state"},
 		{"/graph", "net", "app", "closed"},
-		{"/rollouts", "regions", "1 of 2 done", "broken"},
+		{"/rollouts", "regions", "1 of 2 done", "broken", "mistyped in"},
 		{"/n/elsewhere/w/net", "There is no such page"},
 	} {
 		b.Open(origin + screen[0])
@@ -268,6 +269,7 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	}
 	b.Click("#standing a")
 	b.Type("#reason", "not on a Friday")
+	b.Open(origin + w.page() + "/plan?action=create") // which keeps the reason
 	b.Click("#reject")
 	w.awaitStatus("the rejection", func(s lifecycle.Status) bool { return s.Answers(lifecycle.Reject, second) })
 	testenv.Contains(t, w.says("audit", w.name), "not on a Friday")
@@ -289,6 +291,7 @@ func TestThePageOnALaptopActsAndNeverAppliesAPlanThatItDidNotShow(t *testing.T) 
 	b.AwaitText("#log", "trial_thing.b") // while it runs
 	b.AwaitText("#ask-cancel", "Cancel run")
 	press("#ask-cancel")
+	testenv.Contains(t, b.Confirm(), "in the middle of an apply")
 	b.AwaitText("#notice", "The cancel was asked for")
 	w.awaitStatus("the cancel", func(s lifecycle.Status) bool { return s.HandledCancel != "" })
 	lift()

@@ -134,6 +134,14 @@ func (b *Browser) Click(selector string) {
 	b.act(selector, "click", "{}")
 }
 
+// Confirm accepts the question that a page has put, and returns it.
+func (b *Browser) Confirm() (question string) {
+	b.t.Helper()
+	Await(b.t, "a question", func() bool { return b.call("/alert/text", "", &question) == nil })
+	Must(b.t, b.call("/alert/accept", "{}", nil))
+	return question
+}
+
 // The keys that are no letters.
 const (
 	Enter = "\ue007"

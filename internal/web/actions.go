@@ -20,7 +20,17 @@ var notices = map[string]string{
 }
 
 // action is a button of a workspace.
-type action struct{ name, label string }
+type action struct {
+	name, label, hint string
+	// drastic has the browser ask first, with the hint.
+	drastic bool
+}
+
+var (
+	planAction    = action{"plan", "Plan now", "Makes a new plan, and applies nothing.", false}
+	applyAction   = action{"apply", "Apply", "Starts a run that applies as far as the settings allow. It approves nothing.", false}
+	suspendAction = action{"suspend", "Suspend", "Lets no run start. An apply that has started goes on.", false}
+)
 
 // actions has none above a plan, where they would act on whichever plan has replaced the one that is shown.
 func (h header) actions() (actions []action) {
@@ -31,21 +41,21 @@ func (h header) actions() (actions []action) {
 	switch {
 	case s.Deleted:
 	case s.Phase == lifecycle.Suspended:
-		actions = []action{{"resume", "Resume"}}
+		actions = []action{{"resume", "Resume", "Lets runs start again.", false}}
 	case s.Phase == lifecycle.Destroyed:
-		actions = []action{{"apply", "Apply"}, {"suspend", "Suspend"}}
+		actions = []action{{"apply", "Apply", "This creates everything again, as far as the settings allow.", true}, suspendAction}
 	default:
-		actions = []action{{"plan", "Plan"}, {"apply", "Apply"}, {"suspend", "Suspend"}}
+		actions = []action{planAction, applyAction, suspendAction}
 	}
 	switch {
 	case s.Running() || s.AwaitsStart():
-		actions = append(actions, action{"cancel", "Cancel run"})
+		actions = append(actions, action{"cancel", "Cancel run", "This stops the run, even in the middle of an apply.", true})
 	case s.Plan+s.ApprovedPlan != "":
-		actions = append(actions, action{"cancel", "Discard plan"})
+		actions = append(actions, action{"cancel", "Discard plan", "This drops the plan. Unlike Reject, it records no reason, and a later run can offer the same changes.", true})
 	case s.DestroyIsToCome():
-		actions = append(actions, action{"cancel", "Cancel destroy"})
+		actions = append(actions, action{"cancel", "Cancel destroy", "This leaves the resources of the deleted workspace as they are.", true})
 	case s.Phase == lifecycle.Waiting || s.Phase == lifecycle.Failed && s.Reason.Retried():
-		actions = append(actions, action{"cancel", "Cancel retries"})
+		actions = append(actions, action{"cancel", "Cancel retries", "This stops it from going on by itself.", true})
 	}
 	return actions
 }

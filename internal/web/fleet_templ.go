@@ -424,7 +424,7 @@ func workspaces(statuses []client.Status, withNamespace bool) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = table("Workspace", "Phase", "Status", "Changes", "Last success").Render(templ.WithChildren(ctx, templ_7745c5c3_Var10), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = table("Workspace", "Phase", "Status", "Changes", "Last good run").Render(templ.WithChildren(ctx, templ_7745c5c3_Var10), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -136,6 +136,8 @@ type review struct {
 	status client.Status
 	// id is the plan that the page shows, or empty if that cannot be approved. run has made it.
 	id, run string
+	// made is that run, if it can be read.
+	made lifecycle.RunSummary
 	// refusal is why the viewer may not decide, if so.
 	refusal string
 }
@@ -174,6 +176,7 @@ var planScreen = workspaceScreen("/plan", true, func(v *visit, status client.Sta
 	if asked := v.query.Get("id"); asked != "" && asked != r.id { // as from an old link; nobody should take the new plan for that one
 		return planStanding(status, cmp.Or(outdated(logs.Line(asked, 40), "", status), "The plan has just changed."), true), nil
 	}
+	r.made, _ = v.client.Run(v.ctx, v.name(), diff.Run) // the plan can do without its commit
 	if r.id != "" {
 		v.query.Set("id", r.id)
 		if r.refusal, err = v.whyNotDecide(r.id); err != nil {

@@ -41,16 +41,16 @@ func roleFor(call *kube.Error) string {
 	case call.Verb == "patch":
 		return needsApprover(call.Namespace)
 	case call.Resource == "secrets":
-		return fmt.Sprintf("It takes the Role `tfagent-viewer` in namespace %s as `tfagent roles` prints it, which names each workspace's plans, logs and outputs. "+
+		return fmt.Sprintf("You need the Role `tfagent-viewer` in namespace %s as `tfagent roles` prints it, which names each workspace's plans, logs and outputs. "+
 			"If you have that Role, it is older than this workspace or this release, and must be printed again.", call.Namespace)
 	case call.Namespace == "":
 		return "Showing all namespaces takes a ClusterRole with `list` on ConfigMaps. Otherwise start the page with `--namespaces`."
 	}
-	return fmt.Sprintf("It takes the Role `tfagent-viewer` in namespace %s, which has `%s` on ConfigMaps.", call.Namespace, call.Verb)
+	return fmt.Sprintf("You need the Role `tfagent-viewer` in namespace %s, which has `%s` on ConfigMaps.", call.Namespace, call.Verb)
 }
 
 func needsApprover(namespace string) string {
-	return fmt.Sprintf("It takes the Role `tfagent-approver` in namespace %s.", namespace)
+	return fmt.Sprintf("You need the Role `tfagent-approver` in namespace %s.", namespace)
 }
 
 // partial takes the error of a part that a page can do without. It returns an error only if the whole page must fail.

@@ -44,7 +44,8 @@ func rolloutsIn(ctx context.Context, c *client.Client, namespace string) (shown 
 		if r.problem, err = partial(err); err != nil {
 			return nil, err
 		}
-		r.rollout.Name, shown = name, append(shown, r)
+		r.rollout.Name = name
+		shown = append(shown, r)
 	}
 	return shown, nil
 }

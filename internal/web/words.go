@@ -88,18 +88,22 @@ func nextStep(s client.Status) string {
 		return "Review the plan, and approve or reject it."
 	case s.Running():
 		return "Nothing to do but follow its log."
+	case s.Reason == lifecycle.Cancelled:
+		return "A person has cancelled it. Plan or apply when you want another run."
+	case s.Reason == lifecycle.Rejected:
+		return "A person has rejected these changes. Change the configuration, or plan again."
 	case s.Phase == lifecycle.Failed && s.NextRunTime != "":
 		return "Read the log and mend the cause. It runs again by itself."
 	case s.Phase == lifecycle.Failed:
 		return "Read the log and mend the cause, then apply or plan again."
 	case s.Phase == lifecycle.Drifted:
-		return "Review the plan. Then change the configuration to match, or have it applied."
+		return "Review the plan. Then change the configuration to match, or apply it under an `applyPolicy` that allows that."
 	case s.Phase == lifecycle.Suspended:
-		return "Resume it when runs may start again."
+		return "When runs may start again, resume it, or unset `suspend` if its settings have that."
 	case s.Phase == lifecycle.Destroyed:
 		return "Apply it to create everything again."
 	case s.Phase == lifecycle.Waiting:
-		return "Nothing to do: it goes on by itself."
+		return "It goes on by itself once that cause is gone."
 	}
 	return "Nothing to do."
 }

@@ -107,6 +107,9 @@ func parseLine(line string) logLine {
 }
 
 var overviewScreen = workspaceScreen("", true, func(v *visit, status client.Status) (templ.Component, error) {
+	if status.Number() == 0 { // it was suspended from the start
+		return overviewView(status, runLog{}, nil), nil
+	}
 	latest, err := v.runLog(0, 300)
 	missing, err := partial(err)
 	return overviewView(status, latest, missing), err

@@ -100,6 +100,19 @@ for (const button of document.querySelectorAll("[data-unfold]")) {
   });
 }
 
+document.addEventListener("submit", (event) => {
+  const button = event.submitter;
+  if (button && "confirm" in button.dataset && !confirm(`${button.textContent}? ${button.title}`)) event.preventDefault();
+});
+
+// A filter loads the page again, and must not lose what was typed about the plan.
+const reason = document.getElementById("reason");
+if (reason) {
+  const key = `reason ${reason.form.elements.plan.value}`;
+  reason.value ||= sessionStorage.getItem(key) ?? "";
+  reason.addEventListener("input", () => sessionStorage.setItem(key, reason.value));
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.closest("input, textarea") && document.getElementById("search")) {
     event.preventDefault();
