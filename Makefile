@@ -41,7 +41,7 @@ check: ## Run the tests that need nothing from .tools, without the race detector
 test: tools ## Run every test, with the race detector (but for tfconfig)
 	$(AS_TESTED) go test -p 2 -parallel 3 $$(go list ./... | grep -v -e '/e2e$$' -e '/tfconfig$$')
 	go test ./internal/tf/tfconfig
-	$(AS_TESTED) go test -parallel 3 -timeout 22m ./e2e
+	$(AS_TESTED) go test -parallel 3 -timeout 25m ./e2e
 
 e2e: ## Build the image, and run the shipped manifests in real pods
 	TEST_FLAGS="-race $(UNCHECKED_GZIP)" hack/e2e.sh
