@@ -236,3 +236,26 @@ func TestAKillBetweenTwoLayersLeavesNoHalfSourceInTheCache(t *testing.T) {
 	w.run(0)
 	testenv.Equal(t, "the outputs", w.output("value")+w.output("second"), `"one""here"`)
 }
+
+func TestAnArtifactIsPlannedOnceItIsSignedAndNoSooner(t *testing.T) {
+	w, engine := newWorld(t).counted()
+	registry, key := testenv.StartRegistry(t, testenv.BearerLogin), testenv.NewCosignKey(t)
+	push := func(tag, text string) string {
+		return registry.Flux("infra:"+tag, files{"main.tf": value(text)}.WriteTo(t, t.TempDir()))
+	}
+	first, next := push("v1", "one"), push("next", "two")
+	w.putSecret("pull", map[string]string{".dockerconfigjson": registry.PullSecret(testenv.RegistryPassword), "ca.crt": testenv.PrivateCA()})
+	w.putSecret("signers", map[string]string{"cosign.pub": key.Public})
+	w.put(automatic+allowPreviews+"source:\n  oci: {reference: '"+registry.Host+"/infra:v1', secretName: pull}\n  pollInterval: 1s\n  verify: {secretName: signers}\n", "")
+	w.serve()
+	w.awaitOutcome(lifecycle.Failed, lifecycle.Unsigned, first)
+	testenv.Contains(t, w.preview(1, "--ref=next").text(), next, "it is not signed")
+	engine.want("what is not signed", "")
+
+	key.Cosign(registry, "sign", "infra@"+first) // which changes no revision
+	w.awaitOutcome(lifecycle.InSync, lifecycle.Applied, "")
+	key.Cosign(registry, "sign", "infra@"+next, "--new-bundle-format=false")
+	testenv.Contains(t, w.preview(2, "--ref=next", "--detailed-exitcode").output(), `"one" -> "two"`)
+	w.awaitOutcome(lifecycle.Failed, lifecycle.Unsigned, push("v1", "three"))
+	testenv.Equal(t, "the output", w.output("value"), `"one"`)
+}

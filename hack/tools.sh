@@ -7,7 +7,7 @@ set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
 readonly PROMETHEUS=2.42.0 HELM=3.19.0 ACTIONLINT=1.7.12
-readonly REGISTRY=2.8.2 ORAS=1.2.3 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5
+readonly REGISTRY=2.8.2 ORAS=1.2.3 COSIGN=3.0.4 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5
 readonly AWS_PROVIDER=6.46.0 MOTO=5.1.22
 readonly AXE=4.14.1 AXE_SHA256=e6b0ce02b84d892e2e33e403485e7f3d6c29e2be6df65daf44d89ba564139745
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
@@ -136,12 +136,14 @@ group_dist() {
   kubernetes kubectl kubernetes-client version --client
 }
 
-# An OCI registry, and the programs that people push to one with.
+# An OCI registry, and the programs that people push and sign with.
 group_registry() {
   local url=https://github.com/distribution/distribution/releases/download/v$REGISTRY/registry_${REGISTRY}_${os}_$arch.tar.gz
   file_pattern='*registry' link bin/docker-registry debian:docker-registry $REGISTRY "$url" "$url.sha256" --version
   url=https://github.com/oras-project/oras/releases/download/v$ORAS/oras_$ORAS
   link bin/oras oras $ORAS "${url}_${os}_$arch.tar.gz" "${url}_checksums.txt" version
+  url=https://github.com/sigstore/cosign/releases/download/v$COSIGN/cosign
+  file_pattern='cosign*' link bin/cosign cosign $COSIGN "$url-$os-$arch" "${url}_checksums.txt" version
   url=https://github.com/fluxcd/flux2/releases/download/v$FLUX/flux_$FLUX
   link bin/flux flux $FLUX "${url}_${os}_$arch.tar.gz" "${url}_checksums.txt" --version
 }

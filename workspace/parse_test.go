@@ -73,7 +73,7 @@ func TestAMistakeIsNamedWithItsLineAndItsFix(t *testing.T) {
 		{"pullRequests: {}\nsource: {git: {url: 'git@github.com:a/b'}}", "needs a credential"},
 		{"pullRequests: {name: a-->b}\nsource: {git: {url: 'git@github.com:a/b', secretName: s}}", "cannot name a commit status"},
 		{"pullRequests: {apiURL: 'https://a:b@c'}\nsource: {git: {url: 'git@github.com:a/b', secretName: s}}", "holds a password"},
-		{"source: {verify: {secretName: s}}", "only a git source has signatures"},
+		{"source: {verify: {secretName: s}}", "only git and OCI sources have signatures"},
 		{"kind: ConfigMap", "the known ones are apiVersion, source"},
 		{"apiVersion: v1", `"v1" is not one of tfagent.dev/v1alpha1`},
 		{"applyPolicy: auto", "is not one of Manual, Automatic, Never"},

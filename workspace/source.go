@@ -38,7 +38,7 @@ type Source struct {
 
 // Verify names the keys that may sign a source.
 type Verify struct {
-	// A Secret with SSH keys under `allowed_signers`, or armoured OpenPGP keys under names that end in `.asc`.
+	// A Secret with SSH keys under `allowed_signers`, or armoured OpenPGP keys under names that end in `.asc`; for an artifact, keys under `cosign.pub`.
 	SecretName string `yaml:"secretName" required:"true"`
 }
 
@@ -101,8 +101,8 @@ func (c checker) source(s Source) {
 		c.git(*s.Git)
 	}
 	if s.Verify != nil {
-		if c.objectName("source.verify.secretName", s.Verify.SecretName); s.Git == nil {
-			c.Problem("source.verify", "only a git source has signatures to check: remove it, or set source.git")
+		if c.objectName("source.verify.secretName", s.Verify.SecretName); s.Git == nil && s.OCI == nil {
+			c.Problem("source.verify", "only git and OCI sources have signatures to check: remove it, or set source.git or source.oci")
 		}
 	}
 	if s.OCI != nil {

@@ -83,7 +83,7 @@ const (
 
 // Retried is false of the failures that only a person or a change can cure.
 func (r Reason) Retried() bool {
-	return r != InvalidSpec && r != PolicyDenied && r != Cancelled && r != Unsigned
+	return r != InvalidSpec && r != PolicyDenied && r != Cancelled
 }
 
 // Chosen reports changes that are left because a person decided so.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
@@ -15,6 +17,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"github.com/tfagent/tfagent/internal/source/cosign"
 	"github.com/tfagent/tfagent/internal/source/ociref"
 	"github.com/tfagent/tfagent/workspace"
 )
@@ -31,6 +34,9 @@ type artifact struct {
 	*web
 	repository     *remote.Repository
 	cacheDir, root string
+	// signers is nil if any revision will do, and verified is one that they have signed.
+	signers  map[string][]byte
+	verified string
 }
 
 func openOCI(settings workspace.OCISource, root string, options Options) (Remote, error) {
@@ -56,7 +62,7 @@ func openOCI(settings workspace.OCISource, root string, options Options) (Remote
 		return found, nil
 	}
 	repository := &remote.Repository{Client: registry, Reference: reference.Reference, PlainHTTP: reference.PlainHTTP}
-	return &artifact{web: client, repository: repository, cacheDir: options.CacheDir, root: root}, nil
+	return &artifact{web: client, repository: repository, cacheDir: options.CacheDir, root: root, signers: options.Signers}, nil
 }
 
 // Resolve asks no server about a digest. For a tag it makes a HEAD request, which is not counted as a pull.
@@ -69,6 +75,9 @@ func (a *artifact) Resolve(ctx context.Context) (string, error) {
 }
 
 func (a *artifact) Use(ctx context.Context, revision string, read func(Folder) error) error {
+	if err := a.verify(ctx, revision); err != nil { // even if it is cached, which another workspace may have done
+		return err
+	}
 	return withShelf(ctx, a.cacheDir, "oci "+a.name, func(s *shelf) error {
 		if !s.holds(revision) {
 			if err := a.finish(ctx, registryError(a.pull(ctx, s, revision))); err != nil {
@@ -77,6 +86,27 @@ func (a *artifact) Use(ctx context.Context, revision string, read func(Folder) e
 		}
 		return read(s.source(a.root))
 	})
+}
+
+func (a *artifact) verify(ctx context.Context, revision string) error {
+	if a.signers == nil || a.verified == revision {
+		return nil
+	}
+	keys, err := cosign.ParseKeys(cleanText(a.signers["cosign.pub"]))
+	if err != nil {
+		return fmt.Errorf("cosign.pub in source.verify's Secret %w", err)
+	}
+	parsed, err := digest.Parse(revision)
+	if err != nil {
+		return err
+	}
+	if why, err := cosign.Distrust(ctx, a.repository, parsed, keys); err != nil {
+		return a.finish(ctx, registryError(err))
+	} else if why != "" {
+		return &UnsignedError{revision, why}
+	}
+	a.verified = revision
+	return nil
 }
 
 // registryError puts the library's errors into the terms of ours.
