@@ -213,10 +213,7 @@ func (w *world) events() (events []string) {
 func (w *world) holder() string {
 	lease, err := cluster.Client.Leases(w.namespace).Find(w.t.Context(), "lock-tfstate-default-"+w.name)
 	testenv.Must(w.t, err)
-	if lease == nil || lease.Spec.HolderIdentity == nil {
-		return ""
-	}
-	return *lease.Spec.HolderIdentity
+	return kube.HolderOf(lease)
 }
 
 func (w *world) wantLeaseFree() {

@@ -115,11 +115,7 @@ func writeRefusal(out *strings.Builder, p *pull) {
 func (c channel) entries(p *pull, entryOf func(name string, r *row) entry) (entries []entry) {
 	for _, name := range p.touched() {
 		e, run := entryOf(name, p.Rows[name]), cmp.Or(p.Rows[name].Run, &followUp{})
-		if c.page != "" && run.Plan != "" {
-			e.link = names.PlanPage(c.page, c.namespace, name, run.Plan)
-		} else if c.page != "" {
-			e.link = names.Page(c.page, c.namespace, name)
-		}
+		e.link = names.Link(c.page, c.namespace, name, run.Plan)
 		entries = append(entries, e)
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return a.rank - b.rank })

@@ -56,11 +56,7 @@ func messageOf(news report.News, page string) message {
 		m.Message = m.WithoutCommand()
 		m.ApproveCommand = fmt.Sprintf("tfagent approve %s %s -n %s", m.Workspace, m.Plan, m.Namespace)
 	}
-	if page != "" && m.Plan != "" {
-		m.URL = names.PlanPage(page, m.Namespace, m.Workspace, m.Plan)
-	} else if page != "" {
-		m.URL = names.Page(page, m.Namespace, m.Workspace)
-	}
+	m.URL = names.Link(page, m.Namespace, m.Workspace, m.Plan)
 	return m
 }
 

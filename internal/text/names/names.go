@@ -128,6 +128,17 @@ func PlanPage(base, namespace, workspace, id string) string {
 	return Page(base, namespace, workspace) + "/plan" + id
 }
 
+// Link is where a message points: to the plan that waits, if there is one, and else to the workspace. It is empty if base is.
+func Link(base, namespace, workspace, plan string) string {
+	switch {
+	case base == "":
+		return ""
+	case plan != "":
+		return PlanPage(base, namespace, workspace, plan)
+	}
+	return Page(base, namespace, workspace)
+}
+
 var pageBase = regexp.MustCompile(`^https?://[\w.:\[\]-]+/?$`)
 
 // CheckPageBase says why text cannot be the address of the web page.
