@@ -46,10 +46,12 @@ func workspaceScreen(tab string, live bool, content func(*visit, client.Status) 
 		}
 		v.title, v.section = h.status.Name+" · "+lookOf(h.status.Phase).label, "fleet"
 		var asking errgroup.Group
-		asking.Go(func() (err error) {
-			h.mayAsk, err = v.client.MayAsk(v.ctx, h.status)
-			return err
-		})
+		if len(h.actions()) > 0 {
+			asking.Go(func() (err error) {
+				h.mayAsk, err = v.client.MayAsk(v.ctx, h.status)
+				return err
+			})
+		}
 		var main templ.Component = templ.NopComponent
 		switch {
 		case h.status.Phase == "":
