@@ -10,7 +10,7 @@ import (
 
 // Finding is what one check of a workspace came to.
 type Finding struct {
-	// Check is settings, source, engine, state, lease, rights or last run, and where they are used, previews or pull requests.
+	// Check is settings, source, engine, state, lease, rights or last run, and where they are used, backups, previews or pull requests.
 	Check string `json:"check"`
 	// Result is OK, Warning, Failed, or Skipped if the check cannot be made.
 	Result string `json:"result"`

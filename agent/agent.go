@@ -19,6 +19,7 @@ import (
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/run"
 	"github.com/tfagent/tfagent/internal/system/clock"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/names"
 
 	"k8s.io/client-go/rest"
@@ -57,6 +58,9 @@ type Config struct {
 	LockTimeout time.Duration
 	// StopTimeout is how long an engine has to stop before it is killed. The default is 25 s.
 	StopTimeout time.Duration
+	// MemoryThreshold is the percentage of the container's memory limit at which the largest engine is
+	// stopped. The default is 92, and 100 stops none.
+	MemoryThreshold int
 	// UIURL is where `tfagent ui` is served, if notifications and comments are to link to it.
 	UIURL string
 	// Log gets everything, redacted. Its handler must not block. The default is slog's.
@@ -87,7 +91,7 @@ func New(config Config) (*Agent, error) {
 	notifier.Page = config.UIURL
 	env := &run.Environment{
 		Client: client, States: states, Namespace: config.Namespace, Dir: config.Dir, OutputsDir: config.OutputsDir, Rollout: config.Rollout,
-		Pipeline: pipeline.Options{WorkDir: config.WorkDir, StopTimeout: config.StopTimeout, Installer: runner.Installer{
+		Pipeline: pipeline.Options{WorkDir: config.WorkDir, StopTimeout: config.StopTimeout, Memory: memory.NewGuard(config.MemoryThreshold), Installer: runner.Installer{
 			CacheDir: config.CacheDir, Terraform: config.TerraformMirror, OpenTofu: config.OpenTofuMirror,
 		}},
 		LeaseDuration: config.LeaseDuration, LockTimeout: config.LockTimeout, Log: config.Log, Metrics: gauges,
@@ -108,6 +112,9 @@ func (c *Config) complete() (err error) {
 	c.LeaseDuration = cmp.Or(c.LeaseDuration, 30*time.Second)
 	c.StopTimeout = cmp.Or(c.StopTimeout, 25*time.Second)
 	c.Log = cmp.Or(c.Log, slog.Default())
+	if c.MemoryThreshold = cmp.Or(c.MemoryThreshold, memory.DefaultThreshold); c.MemoryThreshold < 50 || c.MemoryThreshold > 100 {
+		return errors.New("the memory threshold is a percentage from 50 to 100")
+	}
 	if c.LeaseDuration < time.Second || c.StopTimeout < 0 || c.LockTimeout < 0 {
 		return errors.New("the Lease duration must be at least 1s, and no timeout can be negative")
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/store"
@@ -146,6 +147,25 @@ func TestAnEngineKilledForMemoryLeavesItsLastGoodState(t *testing.T) {
 	w.wantStatus(lifecycle.Failed, lifecycle.OutOfMemory, "memory limit")
 	w.wantAllRecorded(1)
 	w.wantLeaseFree()
+}
+
+func TestAKillOfTheWholeContainerIsPutDownToMemoryIfItsPodSaysSo(t *testing.T) {
+	w := newWorld(t).with("KUBERNETES_SERVICE_HOST=set-in-every-pod")
+	agent, lift := w.midApply("", "hold")
+	agent.kill()
+	lift()
+	w.tfagent(0, "unlock", "net", w.holder())
+	pod, pods := w.record().Pod(), "/api/v1/namespaces/"+w.namespace+"/pods"
+	w.kubectl("create", "serviceaccount", "default")
+	_, err := cluster.Call(http.MethodPost, pods, fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"containers": [{"name": "agent", "image": "agent"}]}}`, pod))
+	testenv.Must(t, err)
+	w.kubectl("patch", "pod", pod, "--subresource=status", "--type=merge", "--patch", fmt.Sprintf(`{"status": {"containerStatuses": [{"name": "agent", "lastState":
+		{"terminated": {"exitCode": 137, "reason": "OOMKilled", "startedAt": "2020-01-01T00:00:00Z", "finishedAt": %q}}}]}}`, time.Now().UTC().Format(time.RFC3339)))
+	testenv.Contains(t, w.newPod().run(0), "run 1 was cut off during its apply: the kernel killed its container at the memory limit")
+	runs := w.record().Runs()
+	testenv.Equal(t, "the reason", runs[0].Outcome.Reason, lifecycle.OutOfMemory)
+	testenv.Equal(t, "that the next run has a plausible peak", runs[1].PeakMemory > 5<<20 && runs[1].PeakMemory < 2<<30, true)
+	testenv.Contains(t, w.says("history", "net"), "MEMORY", runs[1].Memory())
 }
 
 func TestAFrozenHolderCannotOverwriteItsSuccessor(t *testing.T) {

@@ -23,6 +23,10 @@ type trial struct {
 	created, lost int
 	// lostOld were finished over a second before the kill, and unnamed are lost and not in the next run's log.
 	lostOld, unnamed int
+	// imported are the lost ones that one approval has brought into the state. twice were created again,
+	// since the kill came before the journal had their IDs, and twiceAge is the age of the oldest at the kill.
+	imported, twice int
+	twiceAge        time.Duration
 	// recovery is from the kill to the end of the next good run, or 0 if none could start.
 	recovery time.Duration
 }
@@ -57,6 +61,7 @@ func killAtRandom(w *world, start func() *process, after time.Duration) (result 
 func killAgent(w *world, after time.Duration) trial {
 	w.put(automatic, chain)
 	result, lost, killed := killAtRandom(w, func() *process { return w.startRun() }, after)
+	journal := w.record().InFlight().Entries
 	log := w.newPod().run(0)
 	result.recovery = time.Since(killed)
 	for _, id := range lost {
@@ -70,6 +75,26 @@ func killAgent(w *world, after time.Duration) trial {
 	if w.engine == testenv.Terraform && result.lostOld > 0 {
 		w.t.Errorf("%d resources that had finished a second before the kill were lost", result.lostOld)
 	}
+	if plan := w.status().Plan; plan != "" {
+		working <- struct{}{}
+		defer func() { <-working }()
+		w.annotate("approve", plan)
+		w.newPod().with("TRIAL_DELAY=0").run(0)
+	}
+	recorded := slices.Collect(maps.Values(w.content().IDs()))
+	for _, id := range lost {
+		if slices.Contains(recorded, id) {
+			result.imported++
+			continue
+		}
+		info, err := os.Stat(filepath.Join(w.cloud, id))
+		testenv.Must(w.t, err)
+		result.twice, result.twiceAge = result.twice+1, max(result.twiceAge, killed.Sub(info.ModTime()))
+		if slices.ContainsFunc(journal, func(entry lifecycle.Entry) bool { return entry.ID == id }) {
+			w.t.Errorf("%s was in the journal, and was created again", id)
+		}
+	}
+	testenv.Equal(w.t, "the phase, and the resources managed and made", fmt.Sprint(w.status().Phase, len(recorded), len(w.existing())), fmt.Sprint(lifecycle.InSync, 10, 10+result.twice))
 	return result
 }
 
@@ -116,6 +141,7 @@ func summarise(name string, trials []trial) {
 	for _, each := range trials {
 		total.created, total.lost = total.created+each.created, total.lost+each.lost
 		total.lostOld, total.unnamed = total.lostOld+each.lostOld, total.unnamed+each.unnamed
+		total.imported, total.twice, total.twiceAge = total.imported+each.imported, total.twice+each.twice, max(total.twiceAge, each.twiceAge)
 		if each.recovery > 0 {
 			recoveries = append(recoveries, each.recovery)
 		}
@@ -124,6 +150,6 @@ func summarise(name string, trials []trial) {
 	if slices.Sort(recoveries); len(recoveries) > 0 {
 		recovery = fmt.Sprintf("%s at the median, in %d", recoveries[len(recoveries)/2].Round(time.Second), len(recoveries))
 	}
-	fmt.Printf("| %s | %d kills | %d created | %d not in the state | %d of them over 1 s old | %d of them unnamed | next good run: %s |\n",
-		name, len(trials), total.created, total.lost, total.lostOld, total.unnamed, recovery)
+	fmt.Printf("| %s | %d kills | %d created | %d not in the state | %d of them over 1 s old | %d of them unnamed | %d imported | %d made twice, at most %s old | next good run: %s |\n",
+		name, len(trials), total.created, total.lost, total.lostOld, total.unnamed, total.imported, total.twice, total.twiceAge.Round(time.Millisecond), recovery)
 }

@@ -101,7 +101,7 @@ func (r *Runner) init(ctx context.Context, with InitOptions, options ...tfexec.I
 	}
 	err := r.run(ctx, command{
 		name:    "init",
-		handled: with.Handled,
+		handled: func(report *diagnose.Report) bool { return with.Handled != nil && with.Handled(report.Summary()) },
 		do:      func(ctx context.Context) error { return r.tf.Init(ctx, options...) },
 		stdout: func(line string, report *diagnose.Report) {
 			if strings.HasSuffix(line, "has been successfully initialized!") || report.Stdout(line) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfagent/tfagent/internal/engine/diagnose"
 )
 
 // BackendLock is the lock of the configuration's own backend, as the engine found it held. The
@@ -46,7 +48,7 @@ func HeldLock(err error) (lock BackendLock, held bool) {
 // ProbeLock takes and frees the backend's lock, and changes no state. HeldLock reads its error.
 func (r *Runner) ProbeLock(ctx context.Context) error {
 	// No command only locks. This one does before it finds that there is no such resource.
-	err := r.run(ctx, command{name: "state rm", handled: func(string) bool { return true }, do: func(ctx context.Context) error {
+	err := r.run(ctx, command{name: "state rm", handled: func(*diagnose.Report) bool { return true }, do: func(ctx context.Context) error {
 		return r.tf.StateRm(ctx, "terraform_data.tfagent_lock_probe", tfexec.DryRun(true), tfexec.Lock(true))
 	}})
 	if err != nil && (strings.Contains(err.Error(), "Invalid target address") || strings.Contains(err.Error(), "No state file was found")) {

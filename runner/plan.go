@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -33,6 +34,9 @@ type PlanOptions struct {
 	Operation Operation
 	// Unlocked plans without the backend's lock, for a plan that will not be applied.
 	Unlocked bool
+	// Imports are added to the configuration. A plan with any logs no errors, and fails with an
+	// *ImportError if it can tell which are at fault.
+	Imports []Import
 }
 
 func (o PlanOptions) arguments() []tfexec.PlanOption {
@@ -68,21 +72,33 @@ func (r *Runner) PlanWith(ctx context.Context, with PlanOptions) (Plan, error) {
 	for _, file := range r.config.VariableFiles {
 		options = append(options, tfexec.VarFile(file))
 	}
+	imports := importing{imports: with.Imports}
+	removeImports, err := imports.write(r.config.Dir)
+	if err != nil {
+		return Plan{}, err
+	}
+	defer removeImports()
 	var plan Plan
 	var text strings.Builder
-	err := r.run(ctx, command{
+	err = r.run(ctx, command{
 		name: "plan",
+		handled: func(report *diagnose.Report) bool {
+			imports.blame(report.Errors())
+			return len(with.Imports) > 0
+		},
 		do: func(ctx context.Context) (err error) {
 			plan.HasChanges, err = r.tf.Plan(ctx, options...)
 			return err
 		},
 		stdout: func(line string, report *diagnose.Report) {
-			if (strings.HasPrefix(line, " ") || !progressLine.MatchString(line)) && !report.Stdout(line) {
+			if imports.progress(line); (strings.HasPrefix(line, " ") || !progressLine.MatchString(line)) && !report.Stdout(line) {
 				text.WriteString(line + "\n")
 			}
 		},
 	})
-	if err != nil {
+	if failure, failed := errors.AsType[*Error](err); failed && failure.Ending == Failed && len(imports.refused) > 0 {
+		return Plan{}, &ImportError{imports.refused}
+	} else if err != nil {
 		return Plan{}, err
 	}
 	// The library takes any exit status 2 for "changes", and that is also how a Go program panics.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/engine/diagnose"
 	"github.com/tfagent/tfagent/internal/engine/launch"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/system/proc"
 	"github.com/tfagent/tfagent/internal/text/logs"
 )
@@ -31,7 +32,7 @@ const (
 	Failed Ending = iota
 	// Stopped is an engine that was asked to stop, and did.
 	Stopped
-	// Killed is an engine that was asked to stop, did not in time, and was killed.
+	// Killed is an engine that was asked to stop, and was killed before it had, or lost a process of its own so.
 	Killed
 	// OutOfMemory is an engine or a provider that got a SIGKILL which was not ours.
 	OutOfMemory
@@ -60,8 +61,8 @@ type command struct {
 	// stdout gets each line of output. Left nil, the output is data that may hold secrets, and is dropped.
 	stdout func(line string, report *diagnose.Report)
 	exited func()
-	// handled reports the text of an error that is not to be logged.
-	handled func(message string) bool
+	// handled reports errors that are not to be logged.
+	handled func(*diagnose.Report) bool
 }
 
 // lineWriter takes the whole lines that terraform-exec writes. It never fails: the library would
@@ -100,19 +101,25 @@ func (r *Runner) run(ctx context.Context, c command) error {
 	r.stdout = stdout
 	r.tf.SetStdout(stdout)
 	r.tf.SetStderr(lineWriter(report.Stderr))
+	unfollow := memory.Follow(ctx, r.pid)
 	stop, err := r.supervise(ctx, c.do)
+	killedForMemory := unfollow()
 	closeLog()
 	report.Stopped = stop != Failed
 	if c.exited != nil {
 		c.exited()
 	}
-	if c.handled == nil || !report.Failed() || !c.handled(report.Summary()) {
+	if c.handled == nil || !report.Failed() || !c.handled(report) {
 		for _, line := range report.Lines() {
 			r.print(line)
 		}
 	}
 	if c.name == "plan" || c.name == "apply" {
 		r.warnings = append(r.warnings, report.Warnings()...)
+	}
+	// A kill may come before the stop that goes with it is noticed. Either way the engine's state may lack something.
+	if ctx.Err() != nil && stop != Killed && (killedForMemory || signalOf(err) == syscall.SIGKILL) {
+		return &Error{Ending: Killed, message: c.name + " was being stopped, and a process of it was killed", cause: context.Cause(ctx)}
 	}
 	if stop != Failed {
 		return r.stopped(ctx, c.name, stop)
@@ -188,21 +195,27 @@ func (r *Runner) stopped(ctx context.Context, name string, ending Ending) error 
 	return &Error{Ending: ending, message: name + " " + how, cause: context.Cause(ctx)}
 }
 
-func (r *Runner) explain(name string, err error, report *diagnose.Report) error {
-	var status syscall.WaitStatus
+// signalOf returns the signal that a command has died of, or 0.
+func signalOf(err error) syscall.Signal {
 	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
-		status, _ = exit.Sys().(syscall.WaitStatus)
+		if status, _ := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+			return status.Signal()
+		}
 	}
-	engine := string(r.config.Engine.Name)
+	return 0
+}
+
+func (r *Runner) explain(name string, err error, report *diagnose.Report) error {
+	engine, signal := string(r.config.Engine.Name), signalOf(err)
 	switch crash := report.Crash(); {
-	case status.Signaled() && status.Signal() == syscall.SIGKILL:
+	case signal == syscall.SIGKILL:
 		return &Error{Ending: OutOfMemory, message: engine + " was killed during " + name + diagnose.MemoryAdvice}
 	case crash != nil && crash.Killed:
 		return &Error{Ending: OutOfMemory, message: crash.Describe(name)}
 	case crash != nil:
 		return &Error{Ending: ProviderCrashed, message: crash.Describe(name)}
-	case status.Signaled():
-		return &Error{Ending: Crashed, message: fmt.Sprintf("%s died during %s: %s", engine, name, status.Signal())}
+	case signal != 0:
+		return &Error{Ending: Crashed, message: fmt.Sprintf("%s died during %s: %s", engine, name, signal)}
 	case report.EnginePanic() != "":
 		return &Error{Ending: Crashed, message: fmt.Sprintf("%s crashed during %s: %s", engine, name, report.EnginePanic())}
 	case report.Failed():

@@ -55,7 +55,10 @@ type index struct {
 
 type indexEntry struct {
 	Snapshot
-	Blob blob.Ref `json:"blob"`
+	Blob    blob.Ref `json:"blob"`
+	Arrival arrival  `json:"arrival,omitzero"`
+	// BackedUp is the destination that BackUp has last sent it to.
+	BackedUp string `json:"backedUp,omitempty"`
 }
 
 func (i *index) find(id string) int {
@@ -64,6 +67,7 @@ func (i *index) find(id string) int {
 
 // add puts an entry last. A state that is kept already keeps its cause, unless it is now Lost.
 func (i *index) add(entry indexEntry) {
+	i.arrive(&entry)
 	if at := i.find(entry.ID); at >= 0 {
 		if entry.Cause != Lost {
 			entry.Snapshot = i.Entries[at].Snapshot
@@ -101,7 +105,7 @@ func (s *Store) Snapshot(ctx context.Context, state []byte, cause Cause) (Snapsh
 	}
 	ref, err := s.blobs.Put(ctx, snapshotKey(snapshot.ID), chunks)
 	if err == nil {
-		_, err = blob.Update(ctx, s.blobs, indexKey, func(i *index) { i.add(indexEntry{snapshot, ref}) })
+		_, err = blob.Update(ctx, s.blobs, indexKey, func(i *index) { i.add(indexEntry{Snapshot: snapshot, Blob: ref}) })
 	}
 	if kube.OverQuota(err) {
 		s.dropUnlisted(ctx, snapshot.ID)
@@ -198,7 +202,9 @@ func (s *Store) dropSnapshots(ctx context.Context, choose func(*index) []indexEn
 		}
 	}
 	_, err = blob.Update(ctx, blobs, indexKey, func(i *index) {
-		i.Entries = slices.DeleteFunc(i.Entries, func(entry indexEntry) bool { return slices.Contains(surplus, entry) })
+		i.Entries = slices.DeleteFunc(i.Entries, func(entry indexEntry) bool {
+			return slices.ContainsFunc(surplus, func(dropped indexEntry) bool { return dropped.Snapshot == entry.Snapshot })
+		})
 	})
 	return err
 }

@@ -48,6 +48,7 @@ func (c checker) check(field string, err error) {
 func (c checker) settings(s *Settings) {
 	c.source(s.Source)
 	c.state(s.State)
+	c.backup(s.State)
 	c.backendConfig(s)
 	c.variables(s)
 	c.dependencies(s)

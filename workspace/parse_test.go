@@ -68,6 +68,13 @@ func TestAMistakeIsNamedWithItsLineAndItsFix(t *testing.T) {
 	for _, c := range [][2]string{
 		{"\nsource:\n  git:\n    URL: x", `line 4: source.git.URL: unknown field; did you mean "url"?`},
 		{"pullRequests: {}", "needs a git source"},
+		{"state: {backup: {url: 's3://vault'}}", "recipients"},
+		{"state: {backup: {url: 'https://vault', recipients: [x]}}", "state.backup.url: is not of the form s3://bucket/prefix"},
+		{"state: {backup: {url: 's3://vault/a/../b', recipients: [x]}}", "state.backup.url: is not of the form"},
+		{"state: {backup: {url: 's3://vault', endpoint: 'https://store/vault', recipients: [x]}}", "put the bucket under url"},
+		{"state: {backup: {url: 's3://vault', recipients: [age1typo]}}", "state.backup.recipients[0]: is not one age public key"},
+		{"state: {backup: {url: 's3://vault', recipients: [AGE-SECRET-KEY-1ABC]}}", "is a private key"},
+		{"state: {backend: Configured, backup: {url: 's3://vault', recipients: [" + testenv.AgeRecipient + "]}}", "only for a Managed state"},
 		{"pullRequests: {}\nsource: {git: {url: /srv/infra}}", "names no repository on a forge"},
 		{"pullRequests: {secretName: s}\nsource: {git: {url: 'git@example.com:a/b'}}", "set forge to GitHub, GitLab or Gitea"},
 		{"pullRequests: {}\nsource: {git: {url: 'git@github.com:a/b'}}", "needs a credential"},

@@ -141,6 +141,8 @@ type State struct {
 	BackendConfig *[]BackendArgument `yaml:"backendConfig"`
 	// Files of arguments for the backend block, relative to the root module. Later ones win.
 	BackendConfigFiles *[]string `yaml:"backendConfigFiles"`
+	// Copies each snapshot of a Managed state, encrypted, to a store outside the cluster.
+	Backup *Backup `yaml:"backup"`
 }
 
 // BackendArguments returns BackendConfig, which is a pointer so that a State can be compared.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tfagent/tfagent/agent"
 	"github.com/tfagent/tfagent/internal/client"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/runner"
 )
@@ -61,6 +62,7 @@ func (o *options) runFlags(flags *pflag.FlagSet) {
 	o.stateFlags(flags)
 	flags.StringVar(&o.agent.OutputsDir, "outputs-dir", "", "a folder that receives the outputs, a file each")
 	flags.DurationVar(&o.agent.StopTimeout, "stop-timeout", 25*time.Second, "from SIGTERM until the engine is killed; keep it 5s under the pod's grace period")
+	flags.IntVar(&o.agent.MemoryThreshold, "memory-threshold", memory.DefaultThreshold, "the percentage of the container's memory limit at which the largest engine is stopped; 100 stops none")
 	o.agent.CacheLimit = 4 << 30
 	flags.Var((*size)(&o.agent.CacheLimit), "cache-limit", "the size that the cache is trimmed to, and the most that work folders keep between runs")
 	flags.StringVar(&o.agent.Rollout, "rollout", "", "the rollout that the workspace is in, if this account may not list ConfigMaps")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/client"
 	"github.com/tfagent/tfagent/internal/client/render"
+	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/logs"
 )
@@ -62,6 +63,9 @@ func newStatus(o *options) *cobra.Command {
 			}
 			if at := slices.IndexFunc(statuses, func(s client.Status) bool { return s.ForgeProblem != "" && !s.Deleted }); at >= 0 {
 				command.PrintErrf("Warning: the pull requests of %s are not followed: %s\n", statuses[at].Name, logs.Printable(statuses[at].ForgeProblem))
+			}
+			if owing := client.OwingBackups(statuses); len(owing) > 0 {
+				command.PrintErrf("Warning: backups are owed, and `tfagent status NAME` says why: %s\n", lifecycle.Some(owing))
 			}
 			return show(command, format, statuses, table.Print)
 		}

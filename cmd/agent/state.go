@@ -13,7 +13,6 @@ import (
 
 	"github.com/tfagent/tfagent/agent"
 	"github.com/tfagent/tfagent/internal/admin"
-	"github.com/tfagent/tfagent/internal/client/render"
 	"github.com/tfagent/tfagent/statestore"
 )
 
@@ -85,27 +84,6 @@ func stored(command *cobra.Command) func(statestore.Snapshot, error) error {
 		}
 		return err
 	}
-}
-
-func newStateHistory(o *options) *cobra.Command {
-	command := &cobra.Command{Use: "history NAME", Short: "List the state's snapshots", Example: "  tfagent state history network"}
-	format := outputFlag(command, "table", "json")
-	return o.onState(command, func(ctx context.Context, a *agent.Agent, arguments []string) error {
-		snapshots, err := a.Snapshots(ctx, arguments[0])
-		if err != nil {
-			return err
-		}
-		return show(command, format, snapshots, render.Snapshots)
-	})
-}
-
-func newStateRestore(o *options) *cobra.Command {
-	command := &cobra.Command{
-		Use: "restore NAME SERIAL", Short: "Make a snapshot the state again, under a new serial", Example: "  tfagent state restore network 41",
-	}
-	return o.onState(command, func(ctx context.Context, a *agent.Agent, arguments []string) error {
-		return stored(command)(a.RestoreState(ctx, arguments[0], arguments[1]))
-	})
 }
 
 func newUnlock(o *options) *cobra.Command {

@@ -3,9 +3,11 @@
 package pods
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/testenv"
 )
 
@@ -45,7 +47,7 @@ func TestARunKilledForMemoryIsTakenOverWithNothingRecordedLost(t *testing.T) {
 	c := newSpace(t).newCloud()
 	c.put(automatic, things("a")+hog)
 	lift := c.order("hold-gate")
-	c.installForJobs(inCronJob(mountCloud), inCronJob("containers: [{name: tfagent, resources: {limits: {memory: 400Mi}}}]"))
+	c.installForJobs(inCronJob(mountCloud), inCronJob("containers: [{name: tfagent, env: [{name: TFAGENT_MEMORY_THRESHOLD, value: '100'}], resources: {limits: {memory: 400Mi}}}]"))
 	c.startJob("apply")
 	c.awaitReached("gate")
 	c.awaitStreamed()
@@ -64,6 +66,33 @@ func TestARunKilledForMemoryIsTakenOverWithNothingRecordedLost(t *testing.T) {
 	c.startJob("approved")
 	c.awaitJob("approved", "Complete")
 	c.wantAllRecorded(2)
+}
+
+// swelling has a provisioner take so many MiB, a few at a time, while it fills the cache with twice the limit.
+func swelling(mebibytes int) string {
+	return things("a") + fmt.Sprintf(`resource "terraform_data" "swell" {
+  depends_on = [trial_thing.a]
+  provisioner "local-exec" {
+    command = "head -c 600M /dev/zero > $HOME/cached; for i in $(seq %d); do head -c 4M /dev/zero; sleep 0.1; done | tail -c 2G > /dev/null; rm $HOME/cached"
+  }
+}`, mebibytes/4)
+}
+
+func TestARunIsStoppedBeforeTheLimitAndOneThatFitsIsNot(t *testing.T) {
+	c := newSpace(t).newCloud()
+	c.put(automatic, swelling(400))
+	c.install("deployment", inDeployment(mountCloud), inDeployment("containers: [{name: tfagent, resources: {requests: {memory: 300Mi}, limits: {memory: 300Mi}}}]"))
+	testenv.Contains(t, c.awaitStatus(lifecycle.Failed, lifecycle.OutOfMemory).Message, "apply was stopped: the container was using 27", "Mi of its limit of 300Mi")
+	c.wantAllRecorded(1)
+
+	c.put(automatic, swelling(160))
+	c.awaitStatus(lifecycle.InSync, lifecycle.Applied)
+	testenv.Equal(t, "the restarts", c.onlyPod().Status.ContainerStatuses[0].RestartCount, 0)
+	stored, err := store.New(client, lifecycle.Name{Namespace: c.namespace, Workspace: c.name}).ReadRecord(t.Context())
+	testenv.Must(t, err)
+	if peak := stored.Latest().PeakMemory >> 20; peak < 160 || peak > 276 {
+		t.Errorf("the run's peak is %d MiB", peak)
+	}
 }
 
 func TestAForceDeletedPodIsTakenOverWithNothingRecordedLost(t *testing.T) {

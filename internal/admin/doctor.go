@@ -67,6 +67,7 @@ func Doctor(ctx context.Context, env *run.Environment, name, serviceAccount stri
 		{"lease", lifecycle.InternalError, d.checkLease},
 		{"rights", lifecycle.Forbidden, d.checkRights},
 		{"last run", lifecycle.InternalError, d.checkLastRun},
+		{"backups", lifecycle.BackupFailed, d.checkBackups},
 		{"previews", lifecycle.Forbidden, d.checkPreviewAccount},
 		{"pull requests", lifecycle.ForgeFailed, d.checkPullRequests},
 	} {
@@ -182,6 +183,8 @@ func (d *doctor) checkLastRun(ctx context.Context) (Finding, error) {
 			last.Number, name.Workspace, name.Namespace), nil
 	case ended.Phase == lifecycle.Failed:
 		return doubtful(ended.Reason, "run %d failed: %s", last.Number, ended.Message), nil
+	case d.mayHideOOMKill(ctx):
+		return doubtful("", "run %d left it %s; a recent run was cut off, and with `get` on `pods` the agent could tell whether it ran out of memory", last.Number, ended), nil
 	case ended.Warns():
 		return doubtful("", "run %d left it %s", last.Number, ended), nil
 	}

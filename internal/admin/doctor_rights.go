@@ -120,3 +120,16 @@ func (d *doctor) fullQuota(ctx context.Context) string {
 	}
 	return ""
 }
+
+// mayHideOOMKill reports a crash before the last run, of which a pod's status might have told more.
+func (d *doctor) mayHideOOMKill(ctx context.Context) bool {
+	runs := d.record.Runs()
+	if len(runs) < 2 || d.record.Pod() == "" {
+		return false
+	}
+	if before := runs[len(runs)-2]; before.Outcome.Reason != lifecycle.Interrupted || before.PeakMemory != 0 { // only a run that ends is measured
+		return false
+	}
+	missing, _ := d.denied(ctx, grant{d.env.Namespace, "pods", "", []string{"get"}}) // checkRights has reported any error
+	return missing != ""
+}

@@ -63,6 +63,9 @@ func Exec(ctx context.Context, env *run.Environment, name string, options ExecOp
 			return err
 		})
 	})
+	if e.session != nil && slices.Contains(edits, command.name) {
+		l.workspace.BackUp(ctx, e.seen, e.session.Record())
+	}
 	if err != nil {
 		err = redactedError{err, e.redactor.Text(err.Error())}
 	}
@@ -117,7 +120,7 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	}
 	console := pipeline.Console{Log: slog.New(logs.Redacting(w.Log.Handler(), e.redactor)), Redactor: e.redactor}
 	access := state.Access{Name: w.Name, Location: e.location, Store: e.store(), Lock: s.Lock, Dir: prepared.Dir, RecordID: s.Record().ID(), Console: console}
-	options := w.StateOptions(prepared.Config)
+	options := w.StateOptions(prepared.Config, s.Record())
 	options.Cause, options.Saving, options.Stop = statestore.Edited, s.CleanUp, stop
 	options.Warn = func(err error) { console.Log.Warn("the state has no snapshot", "error", err) }
 	backend := state.Open(access, options)

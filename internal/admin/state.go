@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
@@ -143,17 +142,18 @@ func PushState(ctx context.Context, env *run.Environment, name string, data []by
 	if state.TooLarge(lifecycle.State{Size: len(data), StoredSize: gz.Compress(data).Size()}) {
 		return statestore.Snapshot{}, errors.New("the state is over the limit of 64 MiB gzipped or 512 MiB of JSON: split it")
 	}
-	return replaceState(ctx, env, name, "state push", func(current lifecycle.State, mark lifecycle.StateMark) ([]byte, error) {
-		objection := cmp.Or(current.Damage, conflictIn(current, env, name), objectionTo(header, digest.Bytes(data), current, mark))
+	return replaceState(ctx, env, name, replacement{command: "state push", choose: func(_ context.Context, current lifecycle.State, record lifecycle.Record) ([]byte, error) {
+		conflict := conflictIn(current, lifecycle.Name{Namespace: env.Namespace, Workspace: name})
+		objection := cmp.Or(current.Damage, conflict, objectionTo(header, digest.Bytes(data), current, record.State()))
 		if objection != "" && !force {
 			return nil, fmt.Errorf("%s: nothing was changed; use --force to replace it anyway", objection)
 		}
 		return data, nil
-	})
+	}})
 }
 
-func conflictIn(current lifecycle.State, env *run.Environment, name string) string {
-	if conflict := current.Conflict(lifecycle.Name{Namespace: env.Namespace, Workspace: name}); conflict != "" {
+func conflictIn(current lifecycle.State, name lifecycle.Name) string {
+	if conflict := current.Conflict(name); conflict != "" {
 		return current.Location.String() + " " + conflict
 	}
 	return ""
@@ -180,24 +180,33 @@ func objectionTo(pushed tfstate.Header, sum string, current lifecycle.State, mar
 // RestoreState is agent.Agent.RestoreState.
 func RestoreState(ctx context.Context, env *run.Environment, name, snapshot string) (statestore.Snapshot, error) {
 	snapshots := snapshotsOf(env, name)
-	return replaceState(ctx, env, name, "state restore "+snapshot, func(current lifecycle.State, mark lifecycle.StateMark) ([]byte, error) {
-		if conflict := conflictIn(current, env, name); conflict != "" {
+	choose := func(ctx context.Context, current lifecycle.State, record lifecycle.Record) ([]byte, error) {
+		if conflict := conflictIn(current, lifecycle.Name{Namespace: env.Namespace, Workspace: name}); conflict != "" {
 			return nil, fmt.Errorf("%s: nothing was changed", conflict)
 		}
 		data, err := readSnapshot(ctx, snapshots, snapshot)
-		if header, _ := tfstate.ParseHeader(data); err != nil || header.Encrypted {
-			return data, err // the serial that counts is inside the ciphertext
-		}
-		all, err := snapshots.Snapshots(ctx)
 		if err != nil {
 			return nil, err
 		}
-		serial := max(current.Serial, mark.Serial)
-		for _, other := range all {
-			serial = max(serial, other.Serial)
-		}
-		return tfstate.WithSerial(data, serial+1)
-	})
+		return withNextSerial(ctx, snapshots, data, max(current.Serial, record.State().Serial))
+	}
+	return replaceState(ctx, env, name, replacement{command: "state restore " + snapshot, choose: choose})
+}
+
+// withNextSerial gives a state a serial above its own, above serial, and above those of the snapshots.
+func withNextSerial(ctx context.Context, snapshots *statestore.Store, data []byte, serial uint64) ([]byte, error) {
+	header, err := tfstate.ParseHeader(data)
+	if err != nil || header.Encrypted {
+		return data, err // the serial that counts is inside the ciphertext
+	}
+	all, err := snapshots.Snapshots(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range all {
+		serial = max(serial, other.Serial)
+	}
+	return tfstate.WithSerial(data, max(serial, header.Serial)+1)
 }
 
 // readSnapshot returns the state in the one snapshot that has this ID or serial.
@@ -220,56 +229,4 @@ func readSnapshot(ctx context.Context, store *statestore.Store, name string) ([]
 		choices = append(choices, fmt.Sprintf("%s (%s)", match.ID, match.Cause))
 	}
 	return nil, fmt.Errorf("several snapshots have the serial %s: give one of %s", name, strings.Join(choices, ", "))
-}
-
-// chooser returns the state that is to replace current. mark is the record's.
-type chooser func(current lifecycle.State, mark lifecycle.StateMark) ([]byte, error)
-
-func replaceState(ctx context.Context, env *run.Environment, name, command string, choose chooser) (written statestore.Snapshot, err error) {
-	l, err := locate(ctx, env, name)
-	if err == nil && !l.location.Managed() { // the settings may have moved it into a Secret since
-		l.location, err = l.wanted(ctx)
-	}
-	if err = cmp.Or(err, l.checkManaged("push")); err != nil {
-		return written, err
-	}
-	err = l.workspace.WithLease(ctx, l.record, l.location, env.LockTimeout, func(s *run.Session) error {
-		if err := s.MoveTo(ctx, l.location); err != nil {
-			return err
-		}
-		if err := cmp.Or(checkNotMoved(s.Record()), l.workspace.RecoverRecord(ctx, s)); err != nil {
-			return err
-		}
-		found, err := s.Lock.Load(ctx)
-		current, err := state.Describe(l.location, found, err)
-		if err != nil {
-			return err
-		}
-		data, err := choose(current, s.Record().State())
-		if err == nil {
-			written, err = l.replace(s, found.JSON, data, signed(ctx, env, lifecycle.AuditStateEdit, command, "", nil))
-		}
-		return err
-	})
-	return written, err
-}
-
-// replace goes on after a signal, since a state without its record would look damaged.
-func (l located) replace(s *run.Session, current, data []byte, entry lifecycle.AuditEntry) (statestore.Snapshot, error) {
-	ctx := s.CleanUp
-	if current != nil {
-		if _, err := l.store().Snapshot(ctx, current, statestore.Replaced); err != nil {
-			return statestore.Snapshot{}, err
-		}
-	}
-	size, err := s.Lock.Save(ctx, data)
-	if err != nil {
-		return statestore.Snapshot{}, err
-	}
-	written, err := l.store().Snapshot(ctx, data, statestore.Pushed)
-	if err != nil {
-		return written, err
-	}
-	stored := lifecycle.State{Location: l.location, Lineage: written.Lineage, Serial: written.Serial, Snapshot: digest.Bytes(data), StoredSize: size}
-	return written, s.Publish(ctx, s.Record().StateReplaced(stored, time.Now().UTC()).Audited(entry))
 }

@@ -105,3 +105,13 @@ func (c *Client) Graph(ctx context.Context) ([]Node, error) {
 	}
 	return nodes, err
 }
+
+// OwingBackups names the workspaces whose backups have failed.
+func OwingBackups(statuses []Status) (owing []string) {
+	for _, s := range statuses {
+		if s.BackupProblem != "" && !s.Deleted {
+			owing = append(owing, s.Name)
+		}
+	}
+	return owing
+}

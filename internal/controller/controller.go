@@ -70,6 +70,7 @@ type controller struct {
 	watches  *watches
 	executor executor
 	reviews  *reviews
+	backups  *backups
 
 	// idle fires once there has been nothing to do for a moment.
 	idle *time.Timer
@@ -88,6 +89,9 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute))
 	defer c.queue.ShutDown()
 	c.slots = slots.New(options.Concurrency, c.queue.Add)
+	late, cancel := clock.Outlive(ctx, env.Pipeline.StopTimeout)
+	defer cancel()
+	c.backups = &backups{ctx: late, wake: c.queue.Add, turns: make(chan struct{}, backupsAtOnce)}
 	if options.Listener != nil {
 		defer c.listen(options.Listener)()
 	}
@@ -108,6 +112,7 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 		working.Go(func() { c.work(ctx) })
 	}
 	working.Wait()
+	c.backups.sending.Wait()
 	c.poller.Wait()
 	c.comparer.working.Wait()
 	for _, s := range c.served {

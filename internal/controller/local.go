@@ -10,6 +10,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/run"
+	"github.com/tfagent/tfagent/internal/system/memory"
 )
 
 // local is the executor that makes runs in this process.
@@ -21,6 +22,11 @@ func (l local) execute(ctx context.Context, s *served, due *lifecycle.Request) (
 	}
 	if taken, wake := s.takeSlot(ctx, due); !taken {
 		return wake, nil
+	}
+	if why := s.controller.env.Pipeline.Memory.Crowded(); why != "" {
+		s.queued = true // it keeps its slot
+		s.showWait(ctx, lifecycle.Queued, "a run is due, and "+why)
+		return time.Now().Add(memory.RetryInterval), nil
 	}
 	defer l.disk.TrimCache()
 	defer l.disk.account(s)

@@ -39,9 +39,10 @@ type served struct {
 	queued   bool
 	dueSince time.Time
 	// undueSince is when a run that waits to start first seemed not to be due.
-	undueSince time.Time
-	attempts   lifecycle.Attempts
-	warm       warmFolder
+	undueSince  time.Time
+	attempts    lifecycle.Attempts
+	warm        warmFolder
+	backupTries backupTries
 	// complaint is the last error that could not be recorded.
 	complaint string
 	// idlePasses counts the passes in a row that found nothing to do under the Lease.
@@ -65,7 +66,7 @@ func (s *served) process(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		s.complain(ctx, err)
 	}
-	return wake, err
+	return lifecycle.Earliest(wake, s.backUp()), err
 }
 
 // reconcile does what is due, and says when to reconcile again unasked.

@@ -106,12 +106,20 @@ func (a applyPolicy) Check(p Proposal) lifecycle.Verdict {
 // doubt asks for a person if the workspace's past speaks against an apply that nobody watches.
 func (a applyPolicy) doubt(c lifecycle.Consent) lifecycle.Verdict {
 	switch limit := a.settings.ApplyRetryLimit; {
+	case c.Unrestored != "":
+		return ask(lifecycle.StateMissing, c.Unrestored)
+	case c.Review == lifecycle.StateMissing:
+		return ask(lifecycle.StateMissing, "its backups may have had a state that was not restored, and only a part of it has been approved since")
+	case c.Review == lifecycle.StateRestored:
+		return ask(lifecycle.StateRestored, "the state was restored from a backup, which may lack what was made after it")
 	case c.Review == lifecycle.RecordLost:
 		return ask(lifecycle.RecordLost, "the workspace's record was lost, with any cancel or unfinished apply that it knew of")
 	case c.Review == lifecycle.StateOutdated:
 		return ask(lifecycle.StateOutdated, "the adopted state is an old copy, so it may create something twice")
 	case c.Review == lifecycle.StateEdited:
 		return ask(lifecycle.StateEdited, "the state was edited by hand, so it may create or delete something that it should not")
+	case c.Recovers:
+		return ask(lifecycle.Interrupted, "the last apply was cut off before it had stored all that it made")
 	case c.Review == lifecycle.Interrupted && a.settings.InterruptionPolicy != workspace.InterruptionContinue:
 		return ask(lifecycle.Interrupted, "the last apply was cut off, so it may create something twice")
 	case c.Review == lifecycle.PossibleRename:

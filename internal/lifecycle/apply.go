@@ -128,12 +128,14 @@ func (a *ActiveRun) StartApply(now time.Time) error {
 		r.review = cmp.Or(r.review, Interrupted)
 	} else if r.likeness.Why != "" {
 		r.review = cmp.Or(r.review, PossibleRename)
+	} else if a.unrestored != "" {
+		r.review = cmp.Or(r.review, StateMissing)
 	}
 	if !r.Deleting() {
 		r.likeness = Likeness{}
 	}
-	r.plan, r.apply = nil, lastApply{inFlight, Journal{Run: a.Number(), Aim: a.aim()}}
-	if r.goal == oneOff { // after a failure or a crash, nobody has asked for the rest to be applied
+	r.plan, r.apply = nil, lastApply{inFlight, Journal{Run: a.Number(), Aim: a.aim(), Entries: a.imported()}} // until the state has them
+	if r.goal == oneOff {                                                                                     // after a failure or a crash, nobody has asked for the rest to be applied
 		r.next.owed = false
 		a.forbidApply()
 	}

@@ -209,7 +209,7 @@ func (r *Record) reject(seen Observation, now time.Time) {
 // dropWorkOn drops the repeats that were for a rejected plan. One that has yet to plan a change stays.
 func (r *Record) dropWorkOn(plan SavedPlan, now time.Time) {
 	if r.Unfinished() {
-		r.closeCrashedRun(now)
+		r.closeCrashedRun(Observation{}, now)
 		r.next.retryAt = now
 	}
 	if r.Latest().Plan == plan.ID {

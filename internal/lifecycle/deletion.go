@@ -152,7 +152,7 @@ func (r Record) CallOffDeletion(name Name, now time.Time) Record {
 
 func (r *Record) dropAllWork(now time.Time) {
 	if r.Unfinished() {
-		r.closeCrashedRun(now)
+		r.closeCrashedRun(Observation{}, now)
 	}
 	r.abandonGoal()
 	r.dropRepeat()

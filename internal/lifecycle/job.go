@@ -26,6 +26,8 @@ type Job struct {
 	Stage     JobStage
 	// Cause is why it is stuck or has crashed.
 	Cause string
+	// OutOfMemory is set if it has crashed because the kernel killed its container.
+	OutOfMemory bool
 	// After is the workspace's latest run when the Job was made, and Occasion identifies the workspace as it was then.
 	After    int
 	Occasion string
@@ -129,6 +131,9 @@ func (t Attempts) afterFruitless(job Job, unrecorded bool, name Name, now time.T
 	}
 	if job.Stage == JobCrashed && unrecorded {
 		step.Show = Outcome{Failed, JobFailed, fmt.Sprintf("the Job %s ended without finishing a run, and is tried again: %s", job.Name, job.Cause)}
+		if job.OutOfMemory {
+			step.Show.Message += memoryMark + KilledForMemory
+		}
 	}
 	return t, step
 }

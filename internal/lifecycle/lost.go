@@ -26,7 +26,7 @@ func (r Record) Recover(traces Traces, seen Observation, now time.Time) (Record,
 		return r, false
 	}
 	if r.Unfinished() {
-		r.closeCrashedRun(now)
+		r.closeCrashedRun(seen, now)
 	}
 	asked := seen.Annotations[Run]
 	unanswered := r.asks(seen, Run) && asked != status.HandledRun

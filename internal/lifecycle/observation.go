@@ -61,6 +61,8 @@ type Observation struct {
 
 	// AwaitsStart is set while the status shows a run that is due and cannot start.
 	AwaitsStart bool
+	// MemoryOfCrash is what shows that the last run, which has crashed, ran out of memory, if anything does.
+	MemoryOfCrash string
 	// Reassigned is set if this process is no longer the one to run the workspace: its Job was made
 	// for other settings, or its label was removed.
 	Reassigned bool

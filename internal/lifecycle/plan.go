@@ -189,7 +189,10 @@ type Proposal struct {
 	Drifted []string
 	// Resources are the first few changes, redacted.
 	Resources []string
-	kind      string
+	// Imports are the IDs that it imports, by address. Recovers is set if tfagent has added any of them.
+	Imports  map[string]string
+	Recovers bool
+	kind     string
 }
 
 // describe gives the counts, and tells changes made outside from those to the configuration.
@@ -286,9 +289,7 @@ func (a *ActiveRun) AwaitApproval(reason Reason, because string, now time.Time) 
 	if a.defersARun() {
 		because += ", unless the run that was already due under Automatic applies it first"
 	}
-	if doubtful := a.record.CutOff().Addresses(); len(doubtful) > 0 {
-		because += fmt.Sprintf(" (check %s; the log has import blocks)", Some(doubtful))
-	}
+	because += a.describeDoubts()
 	command := a.seen.Name.annotate(Approve, plan.ID)
 	if a.record.Deleting() {
 		command = a.seen.Name.command("approve", plan.ID)

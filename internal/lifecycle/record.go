@@ -96,6 +96,7 @@ type work struct {
 	Observed Observed `json:"observed"`
 	// Superseded is the fingerprint of the run's plan, if a new commit kept it from being applied.
 	Superseded string `json:"superseded,omitempty"`
+	Pod        string `json:"pod,omitempty"`
 }
 
 // Facts are what runs have found out. No decision to apply rests on them.
@@ -110,6 +111,8 @@ type Facts struct {
 	Sensitive []string `json:"sensitive,omitempty"`
 	// ForgeProblem is why pull requests are not followed. It is redacted.
 	ForgeProblem string `json:"forgeProblem,omitempty"`
+	// Backup is what the last try has left owed.
+	Backup BackupDebt `json:"backup,omitzero"`
 	// HadKeys reports that the ConfigMap held keys, so that it is missed if it goes.
 	HadKeys bool `json:"hadKeys,omitempty"`
 	// FromDir reports a workspace that runs with --dir, whose settings others cannot read.
@@ -168,6 +171,8 @@ type RunSummary struct {
 	Plan     string          `json:"plan,omitempty"`
 	Changes  *changes.Counts `json:"changes,omitempty"`
 	Steps    []Step          `json:"steps,omitempty"`
+	// PeakMemory is the most bytes that the agent, the engine and all that it started have taken together.
+	PeakMemory int64 `json:"peakMemory,omitempty"`
 }
 
 // Planned reports a run that got as far as a plan.

@@ -40,6 +40,9 @@ type ActiveRun struct {
 	refusal string
 	redact  func(string) string
 
+	// unrestored is why the workspace may have a state in its backups that it lacks here.
+	unrestored string
+
 	inputs   Inputs
 	basis    Basis
 	proposal Proposal
@@ -74,7 +77,7 @@ func (r Record) Begin(request Request, seen Observation, setBy string, now time.
 	// Should this run crash or only plan, the change that it covers must not be forgotten.
 	r.next.owed = r.owesRun(seen, now)
 	if r.Unfinished() {
-		crash = r.closeCrashedRun(now)
+		crash = r.closeCrashedRun(seen, now)
 	}
 	r.closeAudit(string(Interrupted)) // of a command that was killed
 	r.aimAt(request, seen)
@@ -139,13 +142,16 @@ func (r Record) owesRun(seen Observation, now time.Time) bool {
 }
 
 // closeCrashedRun ends the record of a run whose agent died.
-func (r *Record) closeCrashedRun(now time.Time) Outcome {
+func (r *Record) closeCrashedRun(seen Observation, now time.Time) Outcome {
 	outcome := Outcome{Failed, Interrupted, fmt.Sprintf("run %d was cut off before it changed anything", r.Latest().Number)}
 	if r.apply.stage == inFlight {
 		outcome.Message = fmt.Sprintf("run %d was cut off during its apply", r.Latest().Number)
 		r.apply.stage = cutOff
 	}
-	r.closeAudit(string(Interrupted))
+	if seen.MemoryOfCrash != "" {
+		outcome.Reason, outcome.Message = OutOfMemory, outcome.Message+": "+seen.MemoryOfCrash
+	}
+	r.closeAudit(string(outcome.Reason))
 	r.editLatest(func(run *RunSummary) { run.Ended, run.Outcome = now, outcome })
 	return outcome
 }

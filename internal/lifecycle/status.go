@@ -45,6 +45,8 @@ type Status struct {
 	DeletionPolicy  string `json:"deletionPolicy"`
 	DeletedTime     string `json:"deletedTime"`
 	ForgeProblem    string `json:"forgeProblem"`
+	BackupOwedTime  string `json:"backupOwedTime"`
+	BackupProblem   string `json:"backupProblem"`
 	FormatVersion   string `json:"formatVersion"`
 }
 
@@ -155,6 +157,8 @@ func (r Record) Status() Status {
 		Available:       strconv.FormatBool(!r.Partial() && !r.Failing()),
 		AvailableTime:   timestamp(r.facts.ReadySince),
 		ForgeProblem:    r.facts.ForgeProblem,
+		BackupOwedTime:  timestamp(r.facts.Backup.Since),
+		BackupProblem:   r.facts.Backup.Problem,
 		FormatVersion:   FormatVersion,
 	}
 	if len(r.runs) > 0 {

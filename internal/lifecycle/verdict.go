@@ -42,6 +42,10 @@ type Consent struct {
 	InAdvance bool
 	// Doubt is why it does not, or why a first apply may create what exists under another name.
 	Doubt string
+	// Unrestored is why a first apply may create what a state in the backups has.
+	Unrestored string
+	// Recovers is set if the plan has imports that nobody has written.
+	Recovers bool
 	// Rejected is set if a person has declined exactly this plan, and Declined if any of the same inputs.
 	Rejected, Declined bool
 	// FailedApplies counts those of the same inputs, and ReplacesAgain reports -replace flags that have had one.
@@ -59,7 +63,7 @@ func (a *ActiveRun) Consent() Consent {
 	consent := Consent{
 		Approved: a.mode != planAnew, Overridden: r.Overridden(a.seen), Destroy: r.Destroying(), OneOff: r.goal == oneOff, PlanOnly: a.request.planOnly,
 		Review: r.review, FailedApplies: a.failedApplies(), ReplacesAgain: r.tries.Replaced != "" && r.tries.Replaced == a.inputs.Flags.replacements(),
-		Declined: r.goal == converge && r.rejection.Plan != "",
+		Declined: r.goal == converge && r.rejection.Plan != "", Unrestored: a.unrestored, Recovers: a.proposal.Recovers,
 	}
 	consent.Rejected = consent.Declined && !consent.Approved && r.rejection.Changes != "" && r.rejection.Changes == a.proposal.Digest
 	if consent.Review == "" && r.CutOff().Run != 0 {

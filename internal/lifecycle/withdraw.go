@@ -57,7 +57,7 @@ func (r *Record) cancel(seen Observation, now time.Time, commanded bool) bool {
 		message = r.Latest().Outcome.Message
 	case r.Unfinished() && (r.isLatestWork(number) || r.hasPlanOf(number)):
 		message = cancelledMessage(latest)
-		r.closeCrashedRun(now)
+		r.closeCrashedRun(seen, now)
 		r.editLatest(func(run *RunSummary) { run.Outcome = Outcome{Failed, Cancelled, message} })
 		r.takeAsSeen(seen, cmp.Or(r.work.Observed, seen.Observed), now)
 	case r.hasPlanOf(number):
@@ -105,7 +105,7 @@ func (r *Record) cancelDueRun(seen Observation, now time.Time, commanded bool) b
 		return false
 	}
 	if r.Unfinished() {
-		r.closeCrashedRun(now)
+		r.closeCrashedRun(seen, now)
 	}
 	number := r.Latest().Number + 1
 	trigger := cmp.Or(request.Trigger, ByRevision) // another replica may have seen a commit first

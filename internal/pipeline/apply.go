@@ -54,12 +54,18 @@ func (p Prepared) Apply(ctx context.Context, state State, progress *Progress) Re
 	}
 }
 
-// Progress collects what an apply has started and finished. The zero value is ready, and safe for concurrent use.
+// Progress collects what an apply has started and finished. It is safe for concurrent use.
 type Progress struct {
+	changed chan struct{}
+
 	mu      sync.Mutex
 	journal lifecycle.Journal
 	started bool
-	version int
+}
+
+// NewProgress returns the Progress of an apply whose journal starts with some entries.
+func NewProgress(entries []lifecycle.Entry) *Progress {
+	return &Progress{changed: make(chan struct{}, 1), journal: lifecycle.Journal{Entries: slices.Clone(entries)}}
 }
 
 func (p *Progress) note(event runner.Event) {
@@ -69,13 +75,19 @@ func (p *Progress) note(event runner.Event) {
 	// An action that errored stays: if its provider crashed, nothing says how far it came.
 	if event.Action != "read" && event.Progress != runner.Errored {
 		p.journal.Note(lifecycle.Entry{Address: event.Address, Action: event.Action, ID: event.ID, Finished: event.Progress == runner.Finished})
-		p.version++
+		select {
+		case p.changed <- struct{}{}:
+		default:
+		}
 	}
 }
 
-// Entries returns the journal so far, and a number that grows with each change to it.
-func (p *Progress) Entries() (entries []lifecycle.Entry, version int) {
+// Changed gives a value when the journal has changed since the last one was taken.
+func (p *Progress) Changed() <-chan struct{} { return p.changed }
+
+// Entries returns the journal so far.
+func (p *Progress) Entries() []lifecycle.Entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.journal.Entries), p.version
+	return slices.Clone(p.journal.Entries)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/system/cache"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/digest"
 	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/runner"
@@ -30,6 +31,8 @@ type Options struct {
 	// Installer's CacheDir also keeps providers and sources.
 	Installer   runner.Installer
 	StopTimeout time.Duration
+	// Memory is nil if nothing watches it.
+	Memory *memory.Guard
 }
 
 // Console is where a run's output goes. Log redacts with Redactor, which each step tells of the secrets that it meets.

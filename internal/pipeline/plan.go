@@ -38,6 +38,9 @@ type Plan struct {
 	Plain bool
 	// Warnings are the engine's, with the checks that have failed.
 	Warnings []string
+	// Recovered are the lost resources that it imports, and Dropped are those that it cannot.
+	Recovered []string
+	Dropped   []lifecycle.DroppedImport
 	// JSON is the plan as `show -json` printed it, once it is inspected.
 	JSON    string
 	decoded *tfjson.Plan
@@ -45,10 +48,14 @@ type Plan struct {
 
 // Plan makes a plan against a state that is attached.
 func (p Prepared) Plan(ctx context.Context, state State, operation Operation) (Plan, error) {
+	return p.plan(ctx, state, operation, nil)
+}
+
+func (p Prepared) plan(ctx context.Context, state State, operation Operation, imports []runner.Import) (Plan, error) {
 	if err := checkDestroyFlags(p.Config.Source.Env); err != nil && operation.Destroy {
 		return Plan{}, err
 	}
-	options := runner.PlanOptions{Operation: operation, Unlocked: state.ReadOnly()}
+	options := runner.PlanOptions{Operation: operation, Unlocked: state.ReadOnly(), Imports: imports}
 	made, err := p.Runner.PlanWith(ctx, options)
 	plan, again := Plan{Operation: operation, Warnings: p.Runner.Warnings()}, false
 	if again, err = p.initAfter(ctx, err); again {
@@ -170,6 +177,7 @@ func (p Plan) ChangedOutputs() (names []string) {
 // Proposal describes the plan to the state machine.
 func (p Plan) Proposal(redactor *redact.Redactor) lifecycle.Proposal {
 	proposal := lifecycle.Proposal{Counts: p.Summary.Counts, Digest: p.Summary.Digest, Fingerprint: p.Summary.Digest}
+	proposal.Imports, proposal.Recovers = p.imports(), len(p.Recovered) > 0
 	if p.Plain { // it may or may not have been inspected
 		proposal.Fingerprint = digest.Text(p.Text)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/system/clock"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/changes"
@@ -60,7 +61,12 @@ func (p *Planner) Execute(ctx context.Context, order Order, progress func(Result
 	stopTelling := clock.Every(ctx, progressInterval, func(context.Context) {
 		progress(Result{Outcome: Outcome{Phase: Planning}, Log: transcript.Excerpt()})
 	})
+	a.awaitMemory(ctx)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	ctx, tracked := p.env.Pipeline.Memory.Track(ctx, func(cause *memory.Error) { stop(cause) })
 	result, err := a.steps(ctx)
+	tracked.End()
 	stopTelling()
 	if err != nil {
 		result.Outcome = FailedWith(ctx, err, lifecycle.InternalError, redactor)
@@ -95,6 +101,17 @@ func as(reason lifecycle.Reason, err error) error {
 		return err
 	}
 	return &lifecycle.Failure{Reason: reason, Err: err}
+}
+
+// awaitMemory waits while the runs under way leave no room for another engine.
+func (a attempt) awaitMemory(ctx context.Context) {
+	guard := a.env.Pipeline.Memory
+	if why := guard.Crowded(); why != "" {
+		a.console.Log.Info("the preview cannot start yet: " + why)
+		for clock.Pause(ctx, memory.RetryInterval) && guard.Crowded() != "" {
+			continue
+		}
+	}
 }
 
 func (a attempt) steps(ctx context.Context) (result Result, err error) {

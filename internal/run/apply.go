@@ -3,19 +3,22 @@ package run
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/tfagent/tfagent/internal/gate"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store/outputs"
-	"github.com/tfagent/tfagent/internal/system/clock"
 )
 
 const (
-	// journalInterval bounds how often an apply writes its journal.
-	journalInterval = 250 * time.Millisecond
+	// journalRate bounds the writes of the journal in a second. One counts once more for each longJournal
+	// entries, up to mostJournalCost, which is also that of a retry.
+	journalRate, longJournal, mostJournalCost = 12, 100, 3
 	// stoppedReadTimeout bounds reading the state back after the run was told to stop.
 	stoppedReadTimeout = 10 * time.Second
 )
@@ -94,19 +97,40 @@ func (r *run) startApply(ctx context.Context, ready ready) error {
 
 // runEngine stores the journal on its own while the engine works, so that it does not wait for a large state.
 func (r *run) runEngine(ctx context.Context, ready ready) pipeline.Result {
-	var progress pipeline.Progress
-	saved := 0
-	stop := clock.Every(context.WithoutCancel(ctx), journalInterval, func(context.Context) {
-		entries, version := progress.Entries()
-		if r.machine.Progressed(entries); version != saved && r.session.save(r.saving, r.machine.Record()) == nil {
-			saved = version
-		}
-	})
-	result := ready.prepared.Apply(ctx, ready.backend, &progress)
-	stop()
-	entries, _ := progress.Entries()
-	r.machine.Progressed(entries)
+	progress := pipeline.NewProgress(r.machine.Record().InFlight().Entries)
+	applying, applied := context.WithCancel(context.WithoutCancel(ctx))
+	var journaling sync.WaitGroup
+	journaling.Go(func() { r.keepJournal(applying, progress) })
+	result := ready.prepared.Apply(ctx, ready.backend, progress)
+	applied()
+	journaling.Wait()
+	r.machine.Progressed(progress.Entries())
 	return result
+}
+
+// keepJournal stores each change at once, unless they come very fast: a resource whose ID is not stored
+// at a kill cannot be imported.
+func (r *run) keepJournal(ctx context.Context, progress *pipeline.Progress) {
+	limiter := rate.NewLimiter(journalRate, journalRate)
+	for cost := 1; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-progress.Changed():
+		}
+		for saved := false; !saved; {
+			if limiter.WaitN(ctx, cost) != nil {
+				return
+			}
+			entries := progress.Entries()
+			r.machine.Progressed(entries)
+			if cost = min(1+len(entries)/longJournal, mostJournalCost); r.session.save(r.saving, r.machine.Record()) == nil {
+				saved = true
+			} else {
+				cost = mostJournalCost
+			}
+		}
+	}
 }
 
 // verify reads the state back, and checks that it holds what the engine reported as done. If it

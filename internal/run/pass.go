@@ -53,6 +53,8 @@ type Pass struct {
 // Result is where a pass has left the workspace.
 type Result struct {
 	Record lifecycle.Record
+	// Seen is the workspace as it was read under the Lease.
+	Seen observe.Workspace
 	// Status is the record's view, unless the end of a run could not be recorded.
 	Status lifecycle.Status
 	// Resolved is when a run asked the source for the revision that the record has, or zero.
@@ -73,6 +75,8 @@ func (w *Workspace) Once(ctx context.Context, mode Mode) lifecycle.Status {
 	defer clock.Every(ctx, time.Second, func(context.Context) { w.Interrupter.Notice() })()
 	var probing sync.WaitGroup
 	defer probing.Wait()
+	late, cancel := clock.Outlive(ctx, w.env.Pipeline.StopTimeout)
+	defer cancel()
 	for replans := 0; ; replans++ {
 		seen, stored, err := w.Reader.Read(ctx)
 		w.Announcer.Observed(seen)
@@ -85,6 +89,7 @@ func (w *Workspace) Once(ctx context.Context, mode Mode) lifecycle.Status {
 			return lifecycle.Status{}.With(w.Announcer.GiveUp(ctx, stored.Value(), seen.Observation.Problem, err))
 		}
 		if result.Status.Reason != lifecycle.Superseded || replans == maxReplans || ctx.Err() != nil {
+			w.BackUp(late, result.Seen, result.Record)
 			return result.Status
 		}
 		mode = Dispatched
@@ -112,7 +117,7 @@ func (w *Workspace) Pass(ctx context.Context, pass Pass) (result Result, err err
 			return err
 		}
 		result, err = w.decide(ctx, s, pass)
-		result.Overtaken = overtaken
+		result.Seen, result.Overtaken = s.Seen, overtaken
 		return err
 	})
 	return result, err
@@ -248,6 +253,7 @@ func (w *Workspace) RecoverRecord(ctx context.Context, s *Session) error {
 func (w *Workspace) complete(ctx context.Context, s *Session, pass Pass) (seen lifecycle.Observation, err error) {
 	seen, record := s.Seen.Observation, s.Record()
 	seen.AwaitsStart = s.status.Value().AwaitsStart()
+	seen.MemoryOfCrash = w.memoryOfCrash(ctx, record, s.status.Value())
 	seen.Final = pass.Seen.Observation.Final
 	if record.AsksDecision(seen) && seen.Annotations[lifecycle.ApprovedBy] != "" {
 		if seen.Verified, err = w.Reader.NamesAreVerified(ctx); err != nil {

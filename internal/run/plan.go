@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/gate"
@@ -46,7 +47,10 @@ func (r *run) makePlan(ctx context.Context, ready ready) (pipeline.Plan, error) 
 	if ready.prepared.Restored {
 		return ready.prepared.Inspect(ctx, pipeline.Plan{HasChanges: true, Operation: operation})
 	}
-	plan, err := ready.prepared.Plan(ctx, ready.backend, operation)
+	plan, err := ready.prepared.PlanRecovering(ctx, ready.backend, operation, record.Lost(), ready.ids)
+	if err == nil {
+		r.tellOfImports(plan)
+	}
 	if err != nil || !plan.HasChanges {
 		return plan, err
 	}
@@ -58,6 +62,23 @@ func (r *run) makePlan(ctx context.Context, ready ready) (pipeline.Plan, error) 
 		return plan, nil
 	}
 	return ready.prepared.Inspect(ctx, plan)
+}
+
+// tellOfImports says what became of each resource that a cut-off apply has left out of the state.
+func (r *run) tellOfImports(plan pipeline.Plan) {
+	const inStatus = 3
+	for _, address := range plan.Recovered {
+		r.console.Log.Info("the plan imports a resource that was created and not stored", "resource", address)
+	}
+	for i, dropped := range plan.Dropped {
+		why := logs.Line(r.console.Redactor.Text(dropped.Why), 300)
+		if r.console.Log.Warn("a resource that was created and not stored is not imported", "resource", dropped.Address, "why", why); i < inStatus {
+			r.machine.Warn(fmt.Sprintf("tfagent adds no import of %s, since %s", dropped.Address, why))
+		}
+	}
+	if more := len(plan.Dropped) - inStatus; more > 0 {
+		r.machine.Warn(fmt.Sprintf("%d more imports are dropped, and named in the log", more))
+	}
 }
 
 func (r *run) askGates(plan pipeline.Plan) lifecycle.Verdict {

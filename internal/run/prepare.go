@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
+	"github.com/tfagent/tfagent/internal/report/backup"
 	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store"
@@ -32,10 +33,17 @@ type openState struct {
 }
 
 // StateOptions are those that every writer of the state shares. The caller adds Saving, Stop and Warn.
-func (w *Workspace) StateOptions(config pipeline.Configuration) state.Options {
-	return state.Options{
-		Labels: state.Labels(config.Backend()), HistoryLimit: int(config.Source.Spec.Settings.State.HistoryLimit), Patience: w.env.LeaseDuration * 2 / 3,
+func (w *Workspace) StateOptions(config pipeline.Configuration, record lifecycle.Record) state.Options {
+	const (
+		perRun   = 2 // the state that it finds, and the one that it leaves
+		mostKept = 100
+	)
+	settings := config.Source.Spec.Settings.State
+	limit := int(settings.HistoryLimit)
+	if settings.Backup != nil { // no snapshot is pruned before its backup
+		limit = max(limit, min(record.Facts().Backup.Count+perRun, mostKept))
 	}
+	return state.Options{Labels: state.Labels(config.Backend()), HistoryLimit: limit, Patience: w.env.LeaseDuration * 2 / 3}
 }
 
 // loadState moves to the Lease of the state that the settings name, and reads it if that takes no engine.
@@ -44,7 +52,7 @@ func (r *run) loadState(ctx context.Context, config pipeline.Configuration, dir 
 		if err := r.moveToState(ctx, config); err != nil {
 			return nil, err
 		}
-		options := r.workspace.StateOptions(config)
+		options := r.workspace.StateOptions(config, r.machine.Record())
 		options.Saving, options.Stop, options.Warn = r.saving, r.stop, func(err error) { r.warn("the state has no snapshot", err) }
 		opened = openState{dir: dir, backend: state.Open(r.access(dir), options)}
 		found, known, err := opened.backend.Load(ctx)
@@ -105,6 +113,8 @@ type ready struct {
 	state    lifecycle.State
 	outputs  outputs.Set
 	secrets  *secrets
+	// ids are the state's, by address, if an apply has left anything out of it.
+	ids map[string]string
 }
 
 func (r *run) initialise(ctx context.Context, config pipeline.Configuration, engine runner.Engine, opened openState) (result ready, err error) {
@@ -132,9 +142,30 @@ func (r *run) initialise(ctx context.Context, config pipeline.Configuration, eng
 		secrets.noteState(reading.JSON)
 		r.warnOfSize(reading.State, engine)
 		r.logDoubtful(r.machine.Verify(reading.Content.IDs), reading.Content)
+		if len(r.machine.Record().Lost()) > 0 {
+			result.ids = reading.Content.IDs()
+		}
+		r.lookForBackups(ctx, reading.Content)
 		return nil, nil
 	})
 	return result, err
+}
+
+// lookForBackups keeps a cluster that has replaced a lost one from creating everything again.
+func (r *run) lookForBackups(ctx context.Context, content tfstate.Content) {
+	w, settings := r.workspace, r.session.Seen.Spec.Settings.State.Backup
+	if settings != nil && !r.session.Location.Managed() {
+		r.machine.Warn("state.backup does nothing, since the state is in " + r.session.Location.String())
+	}
+	if !r.machine.MayLackState(!content.Empty()) {
+		return
+	}
+	folder, empty := backup.FolderOf(*settings, w.Name), false
+	err := folder.Connect(ctx, w.env.Client, w.Name.Namespace, backup.Agent)
+	if err == nil {
+		empty, err = folder.IsEmpty(ctx)
+	}
+	r.machine.BackupsListed(folder.String(), empty, err)
 }
 
 func (r *run) prepare(ctx context.Context, config pipeline.Configuration, with pipeline.Preparation, opened openState) (pipeline.Prepared, state.Reading, error) {
@@ -215,7 +246,7 @@ func (r *run) logDoubtful(doubtful lifecycle.Journal, content tfstate.Content) {
 	for _, entry := range doubtful.Entries {
 		facts := []any{"resource", entry.Address, "action", entry.Action, "id", cmp.Or(entry.ID, "unknown"), "cutOffRun", doubtful.Run}
 		if entry.Finished {
-			log.Warn("a resource was created and is not in the state; adopt it with the import block below, or delete it", facts...)
+			log.Warn("a resource was created and is not in the state; unless the next plan imports it, adopt it with the import block below, or delete it", facts...)
 		} else {
 			log.Warn("a resource was in flight when the apply was cut off; check what became of it", facts...)
 		}

@@ -41,6 +41,7 @@ func (w *Workspace) run(ctx context.Context, s *Session, record lifecycle.Record
 	transcript, redactor := &logs.Transcript{}, &redact.Redactor{}
 	machine, crash := record.Begin(request, s.Seen.Observation, redactor.Text(s.Seen.SetBy(request.Annotation)), now())
 	machine.RedactWith(redactor.Text)
+	machine.RunsIn(ownPod())
 	both := slog.NewMultiHandler(w.env.Log.Handler(), logs.Text{To: transcript})
 	log := slog.New(logs.Redacting(both, redactor)).With(logs.WorkspaceKey, w.Name.Workspace, logs.RunKey, machine.Number())
 	r := &run{workspace: w, session: s, machine: machine, number: machine.Number(), applies: record.Facts().Applies, namespace: namespace}
@@ -64,7 +65,9 @@ func (w *Workspace) run(ctx context.Context, s *Session, record lifecycle.Record
 	started, stopCopying := time.Now(), r.copyLog(ctx, transcript)
 	working, done := r.bound(ctx)
 	defer done()
+	working, stopGuarding := r.guardMemory(working)
 	failure, _ := errors.AsType[*lifecycle.Failure](r.steps(working))
+	stopGuarding()
 	stopCopying()
 	r.tidy(failure)
 	ended := machine.End(lifecycle.Ending{Failure: failure, Signalled: ctx.Err() != nil, Tidy: r.tidyOutcome}, now())

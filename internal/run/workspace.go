@@ -5,6 +5,7 @@
 package run
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/tfagent/tfagent/internal/observe"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/report"
+	"github.com/tfagent/tfagent/internal/report/backup"
 	"github.com/tfagent/tfagent/internal/report/metrics"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/logs"
@@ -35,7 +37,7 @@ type Environment struct {
 }
 
 // Workspace is one workspace in this process, with what stays warm between its runs. One goroutine at
-// a time may use it, but for Interrupter and Outputs.Ready.
+// a time may use it, but for Interrupter, Backups and Outputs.Ready.
 type Workspace struct {
 	Name        lifecycle.Name
 	Log         *slog.Logger
@@ -46,6 +48,7 @@ type Workspace struct {
 	Announcer   *Announcer
 	Outputs     *Outputs
 	Interrupter *Interrupter
+	Backups     backup.Keeper
 	env         *Environment
 }
 
@@ -60,7 +63,15 @@ func (e *Environment) Workspace(name string, options observe.Options) *Workspace
 	w.Leases = &Leases{name: w.Name, env: e, log: w.Log, announcer: w.Announcer, stores: map[lifecycle.Address]*statestore.Store{}}
 	w.Outputs = &Outputs{name: w.Name, client: e.Client, store: w.Store, dir: e.OutputsDir}
 	w.Interrupter = &Interrupter{reader: w.Reader, changed: make(chan struct{}, 1)}
+	w.Backups = backup.Keeper{Client: e.Client, States: e.States, Name: w.Name, Log: w.Log}
 	return w
+}
+
+// BackUp tries once to send the backups that are owed, for a process that then exits. The Lease must be free.
+func (w *Workspace) BackUp(ctx context.Context, seen observe.Workspace, record lifecycle.Record) {
+	if seen.HasSettings && record.ID() != "" {
+		w.Backups.Settle(ctx, seen.Spec.Settings.State.Backup, record)
+	}
 }
 
 // Close lets other processes use the work folder.

@@ -78,6 +78,12 @@ func (s Store) Dismiss(ctx context.Context, recordLost bool) error {
 	return err
 }
 
+// NoteShortOfMemory adds to the status of a run under way why it is being stopped. It gives way to any other writer.
+func (s Store) NoteShortOfMemory(ctx context.Context, run int, why string) error {
+	_, _, err := s.amendStatus(ctx, func(current lifecycle.Status) (lifecycle.Status, bool) { return current.ShortOfMemory(run, why) })
+	return err
+}
+
 func (s Store) amendStatus(ctx context.Context, amend func(lifecycle.Status) (_ lifecycle.Status, write bool)) (was lifecycle.Outcome, written bool, err error) {
 	stored, err := s.OpenStatus(ctx)
 	if err != nil {

@@ -50,3 +50,6 @@ func answers(method, url string, status int) bool {
 	response, err := http.DefaultClient.Do(request)
 	return err == nil && response.Body.Close() == nil && response.StatusCode == status
 }
+
+// AgeRecipient is a valid public key, for tests that decrypt nothing.
+const AgeRecipient = "age1nzvzctrlgqq35mwm5c4skd7lksvv4vrymnnxjhug0uqjduc3a4fs3qr80y"

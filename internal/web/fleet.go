@@ -29,6 +29,7 @@ type fleet struct {
 	// problems are of the namespaces that cannot be read.
 	problems     []problem
 	forgeProblem string
+	owingBackups []string
 }
 
 type phaseCount struct {
@@ -92,7 +93,7 @@ func fleetScreen(v *visit) (templ.Component, error) {
 }
 
 func fleetOf(v *visit, statuses []client.Status) fleet {
-	f := fleet{visit: v, total: len(statuses), namespaces: namespacesOf(statuses)}
+	f := fleet{visit: v, total: len(statuses), namespaces: namespacesOf(statuses), owingBackups: client.OwingBackups(statuses)}
 	search, namespace, phase := v.query.Get("q"), v.query.Get("namespace"), lifecycle.Phase(v.query.Get("phase"))
 	in := map[lifecycle.Phase]int{}
 	statuses = slices.DeleteFunc(statuses, func(s client.Status) bool {

@@ -39,3 +39,10 @@ groups:
         annotations:
           summary: "Pull requests are not followed"
           description: "Run `tfagent status` for the cause and what to do."
+      - alert: TfagentBackupOwed
+        expr: tfagent_backup_owed_timestamp_seconds > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The state of workspace {{ $labels.workspace }} is not backed up"
+          description: "Run `tfagent status {{ $labels.workspace }}` for the cause and what to do."

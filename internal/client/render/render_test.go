@@ -73,7 +73,7 @@ func TestRunsRolloutsAndValidationsAsRows(t *testing.T) {
 	testenv.Contains(t, cells(printed(t, History, []lifecycle.RunSummary{{Number: 1}, {
 		Number: 2, Started: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Trigger: lifecycle.ByRun, SetBy: "kubectl", Revision: revision,
 		Changes: &changes.Counts{Add: 1}, Steps: []lifecycle.Step{{Name: "init", Seconds: 0.26}, {Name: "plan", Seconds: 2}},
-	}})), "\n2|2030-01-02T03:04:05Z|RunAnnotation|kubectl|-|-|+1 ~0 -0|0123456789ab|-|init=0.3s plan=2.0s|-\n")
+	}})), "\n2|2030-01-02T03:04:05Z|RunAnnotation|kubectl|-|-|+1 ~0 -0|0123456789ab|-|init=0.3s plan=2.0s|-|-\n")
 	testenv.Contains(t, cells(printed(t, Rollout, client.Rollout{
 		Name: "prod", Policy: "Parallel", MaxUnavailable: 3, Done: 1, Members: []client.Member{{Name: "a", State: "Done", Revision: revision}, {Name: "b", WaitsFor: "a place"}},
 	})), "prod (Parallel): 1 of 2 done, 0 unavailable of at most 3", "\n1|a|Done|-|0123456789ab|-\n2|b|-|-|-|a place\n")

@@ -55,7 +55,7 @@ func Status(to io.Writer, s client.Status) error {
 		{"Operation:", s.Operation}, {"Changes:", s.Changes}, {"Plan:", s.Plan}, {"Approved plan:", s.ApprovedPlan},
 		{"Queued:", strings.Join(s.Queued, ", ")}, {"Drifted:", strings.ReplaceAll(s.Drifted, "\n", ", ")},
 		{"Revision:", s.Revision}, {"Engine:", s.Engine}, {"Last success:", s.LastSuccessTime}, {"Next run:", s.NextRunTime},
-		{"Pull requests:", s.ForgeProblem},
+		{"Pull requests:", s.ForgeProblem}, {"Backup owed since:", s.BackupOwedTime}, {"Backup problem:", s.BackupProblem},
 	}
 	if s.DestroyIsToCome() {
 		rows[0][1] += " (its ConfigMap was deleted, and its destroy is to come)"
@@ -67,11 +67,11 @@ func Status(to io.Writer, s client.Status) error {
 
 // History prints a row for each run.
 func History(to io.Writer, runs []lifecycle.RunSummary) error {
-	rows := [][]string{{"RUN", "STARTED", "TRIGGER", "SET BY", "PHASE", "REASON", "CHANGES", "REVISION", "ENGINE", "STEPS", "OPERATION"}}
+	rows := [][]string{{"RUN", "STARTED", "TRIGGER", "SET BY", "PHASE", "REASON", "CHANGES", "REVISION", "ENGINE", "STEPS", "OPERATION", "MEMORY"}}
 	for _, run := range runs {
 		rows = append(rows, []string{
 			strconv.Itoa(run.Number), timestamp(run.Started), string(run.Trigger), cmp.Or(run.User, run.SetBy), string(run.Outcome.Phase),
-			string(run.Outcome.Reason), changesOf(run), shortRevision(run.Revision), run.Engine, steps(run), run.Operation,
+			string(run.Outcome.Reason), changesOf(run), shortRevision(run.Revision), run.Engine, steps(run), run.Operation, run.Memory(),
 		})
 	}
 	return Table(to, rows...)
@@ -118,13 +118,32 @@ func steps(run lifecycle.RunSummary) string {
 	return strings.Join(parts, " ")
 }
 
-// Snapshots prints a row for each snapshot.
-func Snapshots(to io.Writer, snapshots []statestore.Snapshot) error {
+// Version is a state that is kept as a snapshot, as a backup, or both.
+type Version struct {
+	statestore.Snapshot
+	// Backup is the name of its backup. BackupOnly is set if it has no snapshot in the cluster.
+	Backup     string `json:"backup,omitempty"`
+	BackupOnly bool   `json:"backupOnly,omitempty"`
+}
+
+// Versions prints a row for each, with a column for backups if there are any.
+func Versions(to io.Writer, versions []Version) error {
 	rows := [][]string{{"SERIAL", "ID", "TIME", "CAUSE", "GZIPPED", "LINEAGE"}}
-	for _, s := range snapshots {
-		rows = append(rows, []string{
-			strconv.FormatUint(s.Serial, 10), s.ID, s.Time.Format(time.RFC3339), string(s.Cause), strconv.Itoa(s.StoredSize), s.Lineage,
-		})
+	anyBackup := slices.ContainsFunc(versions, func(v Version) bool { return v.Backup != "" })
+	if anyBackup {
+		rows[0] = append(rows[0], "KEPT AS", "BACKUP")
+	}
+	for _, v := range versions {
+		row := []string{strconv.FormatUint(v.Serial, 10), v.ID, v.Time.Format(time.RFC3339), string(v.Cause), strconv.Itoa(v.StoredSize), v.Lineage}
+		switch {
+		case v.BackupOnly:
+			row = append(row, "backup", v.Backup)
+		case v.Backup != "":
+			row = append(row, "both", v.Backup)
+		case anyBackup:
+			row = append(row, "snapshot", "")
+		}
+		rows = append(rows, row)
 	}
 	return Table(to, rows...)
 }

@@ -45,6 +45,9 @@ func Of(job *batchv1.Job, pods []*corev1.Pod, now time.Time) Progress {
 	p := stageOf(job, pod, now)
 	p.Job.Name, p.Job.UID, p.Job.Occasion = job.Name, string(job.UID), job.Annotations[occasionAnnotation]
 	p.Job.After, _ = strconv.Atoi(job.Annotations[afterAnnotation])
+	if pod != nil && agentEnd(pod) != nil {
+		p.Job.OutOfMemory = agentEnd(pod).Reason == "OOMKilled"
+	}
 	return p
 }
 

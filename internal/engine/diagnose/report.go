@@ -77,16 +77,17 @@ func (r *Report) all() []Diagnostic {
 	return all
 }
 
-func (r *Report) errors() []Diagnostic {
+// Errors returns the diagnostics that are no warnings.
+func (r *Report) Errors() []Diagnostic {
 	return slices.DeleteFunc(r.all(), func(d Diagnostic) bool { return d.Warning })
 }
 
 // Failed reports whether there was an error.
-func (r *Report) Failed() bool { return len(r.errors()) > 0 }
+func (r *Report) Failed() bool { return len(r.Errors()) > 0 }
 
 // Summary is the first error on one line, and how many more there are.
 func (r *Report) Summary() string {
-	errors := r.errors()
+	errors := r.Errors()
 	if len(errors) > 1 && strings.Contains(errors[0].heading(), "encountered problems during initiali") { // it only announces the next
 		errors = errors[1:]
 	}

@@ -85,7 +85,8 @@ func (w *world) describe(m *member, s *state) lifecycle.State {
 	return found
 }
 
-const create, remove = "create", "delete"
+// The verbs. An import's is followed by its ID.
+const create, remove, adopt = "create", "delete", "import "
 
 type action struct{ verb, address string }
 
@@ -99,6 +100,8 @@ type plan struct {
 	oneOff, partial bool
 	state           *state
 	actions         []action
+	// imports are the IDs by address.
+	imports map[string]string
 }
 
 func (m *member) plan(in inputs, destroy bool, from *state) plan {
@@ -136,10 +139,13 @@ func (p plan) limitedTo(operation lifecycle.Operation) plan {
 
 func (p plan) summary() (summary changes.Summary) {
 	for _, a := range p.actions {
-		if a.verb == create {
+		switch a.verb {
+		case create:
 			summary.Counts.Add++
-		} else {
+		case remove:
 			summary.Counts.Destroy++
+		default:
+			summary.Counts.Imported++
 		}
 		summary.Digest += a.verb + " " + a.address + ";"
 	}

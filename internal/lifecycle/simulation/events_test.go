@@ -289,10 +289,16 @@ func personRepairsTheState(w *world, m *member, choice int) string {
 	return "a person restores its snapshot"
 }
 
+const everyObject = "record status state snapshots plan dependants copy Lease"
+
 func objectsAreLost(w *world, m *member, choice int) string {
-	const all = "record status state snapshots plan dependants copy Lease"
 	lost, _ := pick(choice, "record", "state", "status", "plan", "Lease", "dependants", "record state", "record status", "state snapshots",
-		"record state snapshots plan dependants", "record state snapshots status", "record status Lease", "claims", "copy", all)
+		"record state snapshots plan dependants", "record state snapshots status", "record status Lease", "claims", "copy", everyObject)
+	w.loseObjects(m, lost)
+	return "these of its objects are deleted: " + lost
+}
+
+func (w *world) loseObjects(m *member, lost string) {
 	s, t := &m.stored, &m.witness
 	for object := range strings.FieldsSeq(lost) {
 		w.lose(m, object)
@@ -312,7 +318,6 @@ func objectsAreLost(w *world, m *member, choice int) string {
 		clear(t.answered)
 		t.destroyWanted = m.configMap != nil && m.configMap.annotations[lifecycle.Destroy] != ""
 	}
-	return "these of its objects are deleted: " + lost
 }
 
 func (w *world) lose(m *member, object string) {

@@ -58,6 +58,12 @@ func TestTheSimulationCatchesFaultsThatArePutBack(t *testing.T) {
 		{"a state edit asks for no review", consent, []replacement{
 			{"edit.go", "r.review = StateEdited", "r.review += \"\""},
 		}},
+		{"an apply forgets what it imports", nothingForgot, []replacement{
+			{"apply.go", ", Entries: a.imported()}", "}"},
+		}},
+		{"a new cluster asks no backup", lostMemory, []replacement{
+			{"verdict.go", "Unrestored: a.unrestored,", ""},
+		}},
 		{"a deletion has no doubts", consent, []replacement{
 			{"verdict.go", "consent.Doubt = r.doubtOfDeletion()", ""},
 		}},

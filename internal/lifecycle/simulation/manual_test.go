@@ -51,6 +51,7 @@ func TestTheHistoriesGetSomewhere(t *testing.T) {
 		lifecycle.Cancelled, lifecycle.Superseded, lifecycle.PlanStale, lifecycle.OutsideWindow, lifecycle.DependencyNotReady, lifecycle.RolloutPending,
 		lifecycle.Interrupted, lifecycle.RecordLost, lifecycle.StateDamaged, lifecycle.StateUnsaved, lifecycle.JobPending, lifecycle.JobFailed,
 		lifecycle.Rejected, lifecycle.PartiallyApplied, lifecycle.RetryLimitReached, lifecycle.StateEdited, lifecycle.PossibleRename, lifecycle.DeletionPending,
+		lifecycle.StateMissing, lifecycle.StateRestored,
 	} {
 		if covered.reasons[reason] == 0 {
 			t.Errorf("no history reaches %s", reason)

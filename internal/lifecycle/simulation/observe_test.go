@@ -10,6 +10,7 @@ import (
 	"github.com/tfagent/tfagent/internal/gate"
 	"github.com/tfagent/tfagent/internal/gate/rollout"
 	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/testenv"
 	"github.com/tfagent/tfagent/workspace"
 )
 
@@ -22,6 +23,7 @@ type spec struct {
 	window, guarded, scheduled, suspend, typo bool
 	// overridable, limited and doomed set overridePolicy, applyRetryLimit and deletionPolicy.
 	overridable, limited, doomed bool
+	backedUp                     bool
 }
 
 // parsedSpec is a spec as the agent reads it. settings are the defaults if there is a problem.
@@ -54,6 +56,7 @@ func (s spec) parse() *parsedSpec {
 	add(s.overridable, "overridePolicy: Allow")
 	add(s.limited, "applyRetryLimit: 1")
 	add(s.doomed, "deletionPolicy: Destroy")
+	add(s.backedUp, "state: {backup: {url: 's3://backups', recipients: ["+testenv.AgeRecipient+"]}}")
 	add(s.typo, "aplyPolicy: Never")
 	if p.settings, p.problem = workspace.Parse([]byte(p.text)); (p.problem != nil) != s.typo {
 		panic(fmt.Sprint("the model's settings do not read as meant: ", p.problem))

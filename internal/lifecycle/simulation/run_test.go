@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -148,6 +149,7 @@ func (r *run) loadState() error {
 		return err
 	}
 	r.machine.Verify(r.state.idsByAddress)
+	r.lookForBackups()
 	return nil
 }
 
@@ -177,6 +179,9 @@ func (r *run) plan() (plan, error) {
 	if operation, isOneOff := r.machine.Record().OneOff(); isOneOff {
 		p = p.limitedTo(operation)
 	}
+	if w.scenario.Imports {
+		p = p.importing(r.machine.Record().Lost(), m.cloud)
+	}
 	if saved, toApply := r.machine.SavedPlan(); toApply {
 		p = m.witness.plans[saved.ID].plan
 	}
@@ -186,7 +191,7 @@ func (r *run) plan() (plan, error) {
 		return p, r.checkpoint()
 	}
 	summary := p.summary()
-	r.machine.Planned(lifecycle.Proposal{Counts: summary.Counts, Digest: summary.Digest, Fingerprint: summary.Digest}, w.now)
+	r.machine.Planned(lifecycle.Proposal{Counts: summary.Counts, Digest: summary.Digest, Fingerprint: summary.Digest, Imports: p.imports, Recovers: p.imports != nil}, w.now)
 	w.witnessRefusal(m, r.machine.Refusal(), p)
 	if r.machine.Concluded() {
 		return p, r.checkpoint()
@@ -293,8 +298,8 @@ func (r *run) apply(p plan) error {
 		saved.ID = ""
 	}
 	objection := w.objectionTo(a, p, saved.ID)
-	if saved.ID != "" {
-		w.personGoesOn(m, r.state)
+	if saved.ID != "" { // what the plan imports is not given up
+		w.personGoesOn(m, r.state, slices.Collect(maps.Values(p.imports))...)
 	}
 	if err := r.startApply(); err != nil {
 		return err
@@ -349,8 +354,14 @@ func (r *run) startApply() error {
 // runEngine applies a plan. orderly is as in pipeline.Result.
 func (r *run) runEngine(p plan) (orderly bool, err error) {
 	w, m, a := r.world, r.member, r.agent
-	var journal lifecycle.Journal
+	journal := lifecycle.Journal{Entries: slices.Clone(r.machine.Record().InFlight().Entries)}
+	if p.imports != nil {
+		r.state = p.withImports(cmp.Or(r.state, &state{lineage: w.newID("lineage")}))
+	}
 	for _, action := range p.actions {
+		if strings.HasPrefix(action.verb, adopt) {
+			continue
+		}
 		if err = a.try(callChange, lifecycle.ApplyFailed); err != nil {
 			break
 		}

@@ -53,6 +53,7 @@ func generate(seed int) (h history) {
 	s.Policy, _ = pick(random.Int(), workspace.Automatic, workspace.Manual)
 	s.Configured, s.Remote, s.Prompt, s.Serialised = oneIn(3), !oneIn(3), oneIn(2), oneIn(64)
 	s.Unbounded, s.Overridable, s.Limited, s.Doomed = s.Remote && oneIn(3), oneIn(3), oneIn(4), oneIn(3)
+	s.BackedUp, s.Imports = !s.Configured && s.Shape == alone && oneIn(3), oneIn(2)
 	if !oneIn(4) { // most start from workspaces that have been applied
 		for member := range 3 {
 			h.events = append(h.events, event{agentsWork, 0, 0}, event{personApproves, member, 1})
@@ -67,6 +68,10 @@ func generate(seed int) (h history) {
 				h.events = append(h.events, event{k, member, random.IntN(1 << 24)})
 			}
 		}
+		if s.BackedUp {
+			maybe(40, clusterIsLost)
+			maybe(30, personRestoresABackup)
+		}
 		maybe(90, draw(random, requests))
 		if oneIn(2) {
 			maybe(90, agentsWork)
@@ -79,6 +84,10 @@ func generate(seed int) (h history) {
 			maybe(60, draw(random, secondThoughts))
 			maybe(15, draw(random, secondThoughts))
 			maybe(25, timePasses)
+			if s.BackedUp {
+				maybe(40, backupIsTried)
+				maybe(15, personRestoresABackup)
+			}
 		}
 		maybe(70, agentsWork)
 		maybe(50, personRepairsTheState)

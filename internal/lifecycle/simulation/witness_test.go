@@ -47,6 +47,8 @@ type witness struct {
 	rejected, failed *plan
 	// edited is set from a state edit until a whole plan is approved, and renamed from the start of a rename.
 	edited, renamed bool
+	// unrestored is set from the loss of a cluster, or a restore, until a whole plan is approved.
+	unrestored bool
 	// left is set while a person has chosen to leave changes unapplied.
 	left bool
 	// deletedAt is when its ConfigMap went, until an agent has seen it back. calledOff is set once a person has objected since.
@@ -202,6 +204,8 @@ func (w *world) objectionTo(a *agent, p plan, id string) *violation {
 		return object(consent, "applyRetryLimit is reached")
 	case w.looksRenamed(m):
 		return object(consent, "it looks like a deleted workspace")
+	case t.unrestored:
+		return object(lostMemory, "only its backups may have all of its state")
 	case t.memoryLost():
 		return object(lostMemory, "its record or state was lost")
 	case slices.ContainsFunc(m.cloud, func(made thing) bool { return !made.accepted && !p.state.has(made) }):
@@ -240,7 +244,7 @@ func (w *world) witnessApply(a *agent, objection *violation, p plan, id string) 
 		}
 	}
 	if id != "" && !p.partial {
-		t.edited, t.rejected = false, nil
+		t.edited, t.rejected, t.unrestored = false, nil, false
 	}
 	if t.failed = nil; m.stored.record.Writer() == a.lockID {
 		t.applies = append(t.applies, a.machine.Number())
@@ -256,11 +260,11 @@ func (m *member) isApplying() bool {
 	return slices.ContainsFunc(m.agents[:], func(a *agent) bool { return a != nil && a.applying && m.stored.holder == a })
 }
 
-// personGoesOn notes that a person has taken a state as it is.
-func (w *world) personGoesOn(m *member, taken *state) {
+// personGoesOn notes that a person has taken a state as it is, but for the things to be imported into it.
+func (w *world) personGoesOn(m *member, taken *state, imported ...string) {
 	m.witness.recordLost, m.witness.stateLost = false, m.witness.stateLost && taken != m.stored.state
 	for i, made := range m.cloud {
-		m.cloud[i].accepted = made.accepted || !taken.has(made)
+		m.cloud[i].accepted = made.accepted || !taken.has(made) && !slices.Contains(imported, made.id)
 	}
 }
 

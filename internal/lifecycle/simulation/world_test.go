@@ -44,6 +44,8 @@ type scenario struct {
 	Prompt bool
 	// Overridable, Limited and Doomed are how those settings start.
 	Overridable, Limited, Doomed bool
+	// BackedUp sets state.backup, and Imports lets the provider import.
+	BackedUp, Imports bool
 	// Serialised takes each record through its stored form, which is slow.
 	Serialised bool
 }
@@ -58,8 +60,8 @@ type world struct {
 	now      time.Time
 	members  []*member
 	commits  []commit
-	// sourceDown, noNodes and dropsWrites are faults that last until they are lifted.
-	sourceDown, noNodes, dropsWrites bool
+	// These are faults that last until they are lifted.
+	sourceDown, noNodes, dropsWrites, storeDown bool
 
 	rollouts []rollout.Rollout
 	claims   rollout.Claims
@@ -85,6 +87,7 @@ type member struct {
 	secret int
 	stored stored
 	cloud  []thing
+	backup *state
 
 	servers [2]server
 	job     *job
@@ -145,7 +148,7 @@ func newWorld(s scenario, covered *coverage) *world {
 		if m.spec.dependent {
 			m.dependency = w.members[0]
 		}
-		m.spec.overridable, m.spec.limited, m.spec.doomed = s.Overridable, s.Limited, s.Doomed
+		m.spec.overridable, m.spec.limited, m.spec.doomed, m.spec.backedUp = s.Overridable, s.Limited, s.Doomed, s.BackedUp
 		if m.stored.annotations = map[lifecycle.Annotation]string{}; s.Shape != twins || i == 0 {
 			w.createConfigMap(m)
 		}

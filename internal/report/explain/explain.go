@@ -14,6 +14,7 @@ import (
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/state"
 	"github.com/tfagent/tfagent/internal/store/blob"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
@@ -35,7 +36,7 @@ func Reason(err error) lifecycle.Reason {
 	switch {
 	case errors.Is(err, statestore.ErrLost) || errors.Is(err, statestore.ErrUnrenewed) || errors.Is(err, blob.ErrChanged):
 		return lifecycle.LeaseLost
-	case engine != nil && engine.Ending == runner.OutOfMemory:
+	case engine != nil && engine.Ending == runner.OutOfMemory || is[*memory.Error](err):
 		return lifecycle.OutOfMemory
 	case engine != nil && engine.Ending == runner.ProviderCrashed:
 		return lifecycle.ProviderCrashed

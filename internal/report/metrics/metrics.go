@@ -29,9 +29,9 @@ type Metrics struct {
 
 // standing is a workspace at this moment.
 type standing struct {
-	phase                                      lifecycle.Phase
-	drifted, stateSize, forgeFailing           int
-	lastSuccess, waitingFrom, unreachableSince time.Time
+	phase                                                       lifecycle.Phase
+	drifted, stateSize, forgeFailing                            int
+	lastSuccess, waitingFrom, unreachableSince, backupOwedSince time.Time
 }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -44,6 +44,7 @@ var (
 	lastSuccess  = gauge("last_success_timestamp_seconds", "When the last run that did not fail ended, or 0.")
 	unreachable  = gauge("source_unreachable_timestamp_seconds", "Since when every poll of the source has failed, or 0.")
 	forgeFailing = gauge("forge_failing", "1 while the workspace's pull requests cannot be followed, and else 0.")
+	backupOwed   = gauge("backup_owed_timestamp_seconds", "When the oldest snapshot that could not be backed up was taken, or 0.")
 	stateSize    = gauge("state_size_bytes", "The gzipped size of a managed state.")
 	waiting      = gauge("lease_waiting_seconds", "How long a run has been waiting for the Lease, or 0.")
 )
@@ -101,7 +102,7 @@ func (m *Metrics) Show(workspace string, record lifecycle.Record, phase lifecycl
 	m.update(workspace, func(s *standing) {
 		facts := record.Facts()
 		s.phase, s.drifted, s.stateSize = phase, len(facts.Drifted), record.State().StoredSize
-		s.lastSuccess, s.unreachableSince = facts.LastSuccess, record.Outage().Since
+		s.lastSuccess, s.unreachableSince, s.backupOwedSince = facts.LastSuccess, record.Outage().Since, facts.Backup.Since
 		if s.forgeFailing = 0; facts.ForgeProblem != "" {
 			s.forgeFailing = 1
 		}
@@ -138,7 +139,7 @@ func (m *Metrics) Forget(workspace string) {
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{phase, drifted, lastSuccess, unreachable, forgeFailing, stateSize, waiting} {
+	for _, description := range []*prometheus.Desc{phase, drifted, lastSuccess, unreachable, forgeFailing, backupOwed, stateSize, waiting} {
 		descriptions <- description
 	}
 }
@@ -157,6 +158,7 @@ func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
 			emit(stateSize, float64(s.stateSize))
 			emit(lastSuccess, timestamp(s.lastSuccess))
 			emit(forgeFailing, float64(s.forgeFailing))
+			emit(backupOwed, timestamp(s.backupOwedSince))
 			emit(unreachable, timestamp(s.unreachableSince))
 		}
 		if s.waitingFrom.IsZero() {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,23 +101,45 @@ func (s Store) trim(ctx context.Context, key string, first *corev1.Secret, keep 
 }
 
 // Get returns exactly the chunks that ref was made for, or ErrGone.
-func (s Store) Get(ctx context.Context, ref Ref) (gz.Chunks, error) {
-	var chunks gz.Chunks
+func (s Store) Get(ctx context.Context, ref Ref) (chunks gz.Chunks, err error) {
+	err = s.each(ctx, ref, func(chunk []byte) error {
+		chunks = append(chunks, chunk)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return chunks, nil
+}
+
+// WriteTo is Get with one chunk in memory at a time. After an error, what it has written is of no use.
+func (s Store) WriteTo(ctx context.Context, ref Ref, to io.Writer) error {
+	return s.each(ctx, ref, func(chunk []byte) error {
+		_, err := to.Write(chunk)
+		return err
+	})
+}
+
+func (s Store) each(ctx context.Context, ref Ref, take func(chunk []byte) error) error {
+	sum := digest.New()
 	for index := range ref.Parts {
 		secret, err := s.secrets.FindOwned(ctx, s.partName(ref.Key, index), s.owner)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		chunks = append(chunks, secret.Data[dataKey])
+		sum.Bytes(secret.Data[dataKey])
+		if err := take(secret.Data[dataKey]); err != nil {
+			return err
+		}
 	}
-	return s.verified(chunks, ref)
+	if sum.String() != ref.Digest {
+		return s.gone(ref.Key)
+	}
+	return nil
 }
 
-func (s Store) verified(chunks gz.Chunks, ref Ref) (gz.Chunks, error) {
-	if digest.Bytes(chunks...) != ref.Digest {
-		return nil, fmt.Errorf("the Secret %s %w", s.SecretName(ref.Key), ErrGone)
-	}
-	return chunks, nil
+func (s Store) gone(key string) error {
+	return fmt.Errorf("the Secret %s %w", s.SecretName(key), ErrGone)
 }
 
 // GetByDigest is Get for one who does not know the number of parts.
@@ -125,7 +148,10 @@ func (s Store) GetByDigest(ctx context.Context, key, sum string) (gz.Chunks, err
 	if err != nil {
 		return nil, err
 	}
-	return s.verified(chunks, Ref{Key: key, Digest: sum})
+	if digest.Bytes(chunks...) != sum {
+		return nil, s.gone(key)
+	}
+	return chunks, nil
 }
 
 // Find returns the chunks under a key for one who has no Ref, or none. It also finds a document.

@@ -34,7 +34,11 @@ type Transport struct {
 func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	alarm := time.AfterFunc(t.Limit, func() { cancel(&Error{t.Limit}) })
-	response, err := t.Base.RoundTrip(request.WithContext(ctx))
+	request = request.WithContext(ctx)
+	if request.ContentLength > 0 {
+		request.Body = upload{request.Body, func() { alarm.Reset(t.Limit) }}
+	}
+	response, err := t.Base.RoundTrip(request)
 	alarm.Stop()
 	if err != nil {
 		defer cancel(nil)
@@ -42,6 +46,20 @@ func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response.Body = &body{source: response.Body, ctx: ctx, cancel: cancel, alarm: alarm, limit: t.Limit}
 	return response, nil
+}
+
+// upload is a request's body. While the server takes it, the server is not silent.
+type upload struct {
+	io.ReadCloser
+	moved func()
+}
+
+func (u upload) Read(into []byte) (int, error) {
+	count, err := u.ReadCloser.Read(into)
+	if count > 0 {
+		u.moved()
+	}
+	return count, err
 }
 
 // explain prefers the silence to the cancellation that it caused.

@@ -32,6 +32,9 @@ type Content struct {
 // Encrypted reports a state that OpenTofu has encrypted. It seems to have no content.
 func (c Content) Encrypted() bool { return c.encryption != "" }
 
+// Empty reports a state with no resources.
+func (c Content) Empty() bool { return len(c.resources) == 0 }
+
 // view is a JSON value in place. A copy would double the memory that a large state takes.
 type view []byte
 

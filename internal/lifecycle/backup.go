@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"fmt"
+	"time"
+)
+
+// BackupDebt is the snapshots that could not be backed up. The zero BackupDebt is none.
+type BackupDebt struct {
+	Count int `json:"count"`
+	// Since is when the oldest was taken.
+	Since time.Time `json:"since"`
+	// Problem is redacted.
+	Problem string `json:"problem"`
+}
+
+// Equal is ==, but for the time's zone.
+func (d BackupDebt) Equal(other BackupDebt) bool {
+	return d.Count == other.Count && d.Since.Equal(other.Since) && d.Problem == other.Problem
+}
+
+// OwingBackups returns the record and the status with what is owed. It is for one who holds the Lease
+// and makes no pass, and who has worked from the record known. atRest is false if the two must be left
+// as they are, since they may hold the traces of a crash or a loss that only a pass can deal with.
+func (r Record) OwingBackups(debt BackupDebt, known Record, shown Status) (_ Record, _ Status, atRest bool) {
+	atRest = r.id != "" && r.id == known.id && r.custody.mark.Location == known.custody.mark.Location &&
+		!r.Unfinished() && r.move == (Move{}) && shown.Number() <= r.Latest().Number
+	r.facts.Backup = debt
+	if shown.AwaitsStart() {
+		return r, r.Status().With(shown.Outcome()), atRest
+	}
+	return r, r.Status(), atRest
+}
+
+// MayLackState reports a first apply that would create everything, as it would in a cluster that has
+// replaced a lost one. holdsResources is true of a state with any.
+func (a *ActiveRun) MayLackState(holdsResources bool) bool {
+	r := a.record
+	return a.seen.Settings.State.Backup != nil && r.custody.mark.Location.Managed() && !holdsResources &&
+		r.facts.Applies == 0 && r.review != StateRestored && !r.Destroying()
+}
+
+// BackupsListed takes the listing of the backups in folder. Unless that has succeeded and is empty,
+// the run's changes await a person.
+func (a *ActiveRun) BackupsListed(folder string, empty bool, err error) {
+	restore := a.seen.Name.command("state restore", "--from-backup --identity FILE")
+	if err != nil {
+		a.unrestored = fmt.Sprintf("it has no state, and its backups cannot be listed: %v; if it has had one, restore that with %s", err, restore)
+	} else if !empty {
+		a.unrestored = fmt.Sprintf("it has no state, and %s has backups of one, so it may create everything twice: restore that with %s", folder, restore)
+	}
+}
+
+// StateRestored returns the record after a person has stored a state from a backup. That may be older
+// than the state that was lost, so the next changes await a person.
+func (r Record) StateRestored(stored State, seen Observation, now time.Time) Record {
+	if !r.HasState() { // what was asked of the lost workspace, or of one with no state, is not asked of this one
+		r.spendAll(seen)
+	}
+	r = r.StateReplaced(stored, now)
+	r.answerApproval()
+	if r.plan, r.review = nil, StateRestored; r.deletion.Since.IsZero() {
+		r.setGoal(converge)
+	}
+	if r.deletion.Since.IsZero() && !r.Unfinished() {
+		r.outcome = Outcome{Waiting, StateRestored, "the state was restored from a backup, so the next run plans again and its changes await approval"}
+	}
+	return r
+}

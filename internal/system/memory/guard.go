@@ -1,0 +1,227 @@
+// Package memory stops an engine before the kernel's OOM killer does. Under cgroup v2 that would take the
+// whole container, and with it the agent that has yet to save the state.
+//
+// It polls, so it cannot catch a process that takes the last of the memory within a few milliseconds.
+package memory
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// The percentages of the limit at which a Guard acts.
+const (
+	// DefaultThreshold is where it stops the largest engine. A run that fits with a tenth to spare stays below.
+	DefaultThreshold = 92
+	// crowdedBelow is how far under the threshold it lets no further run start.
+	crowdedBelow = 12
+	// lastResort is where it kills the largest process, if stopping has not helped.
+	lastResort = 98
+)
+
+const (
+	// sampleInterval is how often the runs are measured. The container is read more often the nearer its
+	// limit is, so that a process which grows by fastestGrowth bytes a second is caught.
+	sampleInterval, shortestInterval = 100 * time.Millisecond, 2 * time.Millisecond
+	fastestGrowth                    = 2 << 30
+	// afterKill is the time that the kernel gets to take back a killed process's memory.
+	afterKill = 250 * time.Millisecond
+)
+
+// Error is why a run was stopped.
+type Error struct {
+	Container Reading
+	// Engine is what its engine took, with all that it had started, and Runs is how many were under way.
+	Engine int64
+	Runs   int
+}
+
+func (e *Error) Error() string {
+	advice := "raise the container's memory limit, or lower engine.parallelism"
+	if e.Runs > 1 {
+		advice = fmt.Sprintf("raise the container's memory limit, or lower --concurrency, since %d runs were under way", e.Runs)
+	}
+	return fmt.Sprintf("the container was using %s, with %s for this run's engine and providers: %s", e.Container, mebibytes(e.Engine), advice)
+}
+
+// Guard watches the runs of one process. A nil Guard does nothing.
+type Guard struct {
+	threshold int
+	read      func() Reading
+	measure   func(pid int) family
+	kill      func(pid int)
+
+	mu       sync.Mutex
+	runs     map[*Run]bool
+	watching bool
+	// nextKill and nextTrim are the earliest times for those.
+	nextKill, nextTrim time.Time
+}
+
+// NewGuard returns a Guard that stops an engine at a percentage of the limit. At 100 it only measures.
+func NewGuard(threshold int) *Guard {
+	own := sync.OnceValue(func() cgroup { return findCgroup("/") })
+	g := &Guard{threshold: threshold, read: func() Reading { return own().read() }, measure: familyOf, kill: kill, runs: map[*Run]bool{}}
+	if threshold >= 100 {
+		g.read = func() Reading { return Reading{} }
+	}
+	return g
+}
+
+// Run is one run or preview under a Guard.
+type Run struct {
+	guard *Guard
+	stop  func(*Error)
+	// leader gives the ID of the run's engine, or 0. It is nil between commands.
+	leader          func() int
+	family          family
+	peak            int64
+	stopped, killed bool
+}
+
+type runKey struct{}
+
+// Track adds a run, until End. Commands that are given the context count as its own. stop is called at
+// most once, and must not block.
+func (g *Guard) Track(ctx context.Context, stop func(*Error)) (context.Context, *Run) {
+	if g == nil {
+		return ctx, nil
+	}
+	r := &Run{guard: g, stop: stop}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.runs[r] = true; !g.watching {
+		g.watching = true
+		go g.watch()
+	}
+	return context.WithValue(ctx, runKey{}, r), r
+}
+
+// End returns the most bytes that the run and this process have taken together, or 0 if that is not known.
+func (r *Run) End() int64 {
+	if r == nil {
+		return 0
+	}
+	r.guard.mu.Lock()
+	defer r.guard.mu.Unlock()
+	delete(r.guard.runs, r)
+	return max(r.peak, anonymous(os.Getpid()))
+}
+
+// Follow counts a command toward the run of ctx, if it has one. leader gives its process ID, or 0 until
+// it has started. end reports whether any of its processes had to be killed.
+func Follow(ctx context.Context, leader func() int) (end func() (killed bool)) {
+	r, tracked := ctx.Value(runKey{}).(*Run)
+	if !tracked {
+		return func() bool { return false }
+	}
+	swap := func(leader func() int) (killed bool) {
+		r.guard.mu.Lock()
+		defer r.guard.mu.Unlock()
+		r.leader, r.family, r.killed, killed = leader, family{}, false, r.killed
+		return killed
+	}
+	swap(leader)
+	return func() bool { return swap(nil) }
+}
+
+// RetryInterval is how often to ask Crowded again.
+const RetryInterval = 500 * time.Millisecond
+
+// Crowded says why no further run should start now, or returns "". With none under way, one always may.
+func (g *Guard) Crowded() string {
+	if g == nil {
+		return ""
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.runs) == 0 {
+		return ""
+	}
+	if reading := g.read(); reading.reaches(g.threshold - crowdedBelow) {
+		return fmt.Sprintf("the container is using %s, so it waits for another run to end: raise the memory limit, or lower --concurrency", reading)
+	}
+	return ""
+}
+
+func (g *Guard) watch() {
+	var sampled time.Time
+	for {
+		g.mu.Lock()
+		if g.watching = len(g.runs) > 0; !g.watching {
+			g.mu.Unlock()
+			return
+		}
+		reading, now := g.read(), time.Now()
+		if now.Sub(sampled) >= sampleInterval {
+			sampled = now
+			g.sample()
+		}
+		g.act(reading, now)
+		g.mu.Unlock()
+		time.Sleep(g.interval(reading))
+	}
+}
+
+func (g *Guard) interval(reading Reading) time.Duration {
+	if reading.Limit == 0 {
+		return sampleInterval
+	}
+	room := float64(reading.Limit*int64(g.threshold)/100 - reading.Used)
+	return min(max(time.Duration(room/fastestGrowth*float64(time.Second)), shortestInterval), sampleInterval)
+}
+
+// sample measures the runs, and returns the one whose command takes the most, or nil.
+func (g *Guard) sample() (largest *Run) {
+	own := anonymous(os.Getpid())
+	for r := range g.runs {
+		if r.family = (family{}); r.leader != nil {
+			if pid := r.leader(); pid > 0 {
+				r.family = g.measure(pid)
+			}
+		}
+		r.peak = max(r.peak, own+r.family.total)
+		if r.family.total > 0 && (largest == nil || r.family.total > largest.family.total) {
+			largest = r
+		}
+	}
+	return largest
+}
+
+// act stops one run at a time, since its end may make room for the others.
+func (g *Guard) act(reading Reading, now time.Time) {
+	if reading.reaches(g.threshold-crowdedBelow) && now.After(g.nextTrim) { // our own garbage must not cost a run
+		g.nextTrim = now.Add(5 * time.Second)
+		go debug.FreeOSMemory()
+	}
+	desperate := reading.reaches(max(lastResort, g.threshold)) && now.After(g.nextKill)
+	if !reading.reaches(g.threshold) || g.isStopping() && !desperate {
+		return
+	}
+	largest := g.sample()
+	if largest == nil {
+		return
+	}
+	if !largest.stopped {
+		largest.stopped = true
+		largest.stop(&Error{Container: reading, Engine: largest.family.total, Runs: len(g.runs)})
+	}
+	// If that is a provider or a provisioner, the engine lives to write its state.
+	if desperate {
+		largest.killed, g.nextKill = true, now.Add(afterKill)
+		g.kill(largest.family.largest)
+	}
+}
+
+func (g *Guard) isStopping() bool {
+	for r := range g.runs {
+		if r.stopped {
+			return true
+		}
+	}
+	return false
+}
