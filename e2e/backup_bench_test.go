@@ -60,13 +60,13 @@ func TestBenchBackupOf100MB(t *testing.T) {
 	v.identity, v.key = newAgeKey(t)
 	backedUp.put("suspend: true\n"+v.settings(""), value("x"))
 	plain.put("suspend: true\n", value("x"))
-	limit("Extra copies in memory of a 100 MB state", "a `run` that only backs up, over an idle one", copies(backedUp.startRun().cost(), plain.startRun().cost()), 1)
+	idle := plain.startRun().cost()
+	limit("Extra copies in memory of a 100 MB state", "a `run` that only backs up, over an idle one", copies(backedUp.startRun().cost(), idle), 1)
 	v.await(backedUp, 2)
 
 	fresh := newWorldWith(t, testenv.Terraform)
 	fresh.putBackupSecret()
 	fresh.put(never+v.settings(""), value("x"))
 	restored := fresh.start("state", "restore", "net", "--from-backup", "--from-namespace", backedUp.namespace, "--identity", v.key).cost()
-	limit("Extra copies in memory of a 100 MB state", "a restore from a backup, over `state push`", copies(restored, pushed), 1)
-	figure("Peak memory with a 100 MB state", "", "%.0f MiB to push it, %.0f MiB to restore it from a backup", pushed.resident, restored.resident)
+	limit("Extra copies in memory of a 100 MB state", "a restore, over an idle `run` and the state itself", copies(restored, idle)-1, 1)
 }

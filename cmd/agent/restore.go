@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -91,6 +92,7 @@ that SERIAL names, into any cluster that has the workspace's ConfigMap. The next
 		if !f.fromBackup {
 			return stored(command)(a.RestoreState(ctx, arguments[0], arguments[1]))
 		}
+		debug.SetGCPercent(10) // or the garbage of each step would add up to another copy of a large state
 		identity, err := readFile(command, f.identity)
 		if err != nil {
 			return &exit{exitInvalid, fmt.Errorf("--identity: %w", withoutKey(err))}
