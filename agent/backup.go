@@ -10,7 +10,7 @@ import (
 // Backup is one backup of a state, as far as its name tells.
 type Backup struct {
 	Name string
-	// Snapshot has no lineage, and its size is that of the encrypted object.
+	// Snapshot has only the start of its lineage, and its size is that of the encrypted object.
 	Snapshot statestore.Snapshot
 }
 

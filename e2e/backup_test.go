@@ -136,6 +136,7 @@ func TestBackups(t *testing.T) {
 		"a bad backup or key changes nothing":                        testABadRestore,
 		"what is owed fails no run, and is sent after a restart":     testOwedBackups,
 		"an agent that may only write asks before its first apply":   testAWriteOnlyAgent,
+		"no later edit or fault lifts the wait for a person":         testTheWaitIsKept,
 		"the pod's identity serves, and a new key gets its own copy": testOwnIdentityAndNewKeys,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -285,7 +286,7 @@ func testOwedBackups(t *testing.T, w *world, v *vault) {
 	server.signal(syscall.SIGTERM).wantExit(0)
 	testenv.Equal(t, "the newest backup", v.openByHand(slices.Max(v.states(w))), string(w.stored().JSON))
 	versions := testenv.FromJSON[[]render.Version](t, w.says("state", "history", "net", "-o", "json"))
-	testenv.Equal(t, "the versions, and those that are only backups", fmt.Sprint(len(versions), versions[2].BackupOnly, versions[3].BackupOnly), "5 true false")
+	testenv.Equal(t, "the versions, and those that are only backups", fmt.Sprint(len(versions), versions[3].BackupOnly, versions[4].BackupOnly), "5 true false")
 }
 
 func testAWriteOnlyAgent(t *testing.T, w *world, v *vault) {
@@ -298,7 +299,11 @@ func testAWriteOnlyAgent(t *testing.T, w *world, v *vault) {
 	w.run(0)
 	testenv.Equal(t, "the problem", w.wantStatus(lifecycle.InSync, lifecycle.Applied).BackupProblem, "")
 	v.await(w, 2)
+	testenv.Contains(t, w.tfagent(0, "doctor", "net").text(), "they cannot be listed")
 	testenv.Contains(t, w.tfagent(1, "state", "restore", "net", "1", "--from-backup", "--identity", v.key).text(), "s3:ListBucket", "Access Denied")
+	v.writeOnly.Store(false)
+	w.putSecret("backup", map[string]string{"AWS_ACCESS_KEY_ID": testenv.S3AccessKey, "AWS_SECRET_ACCESS_KEY": "mistyped"})
+	testenv.Contains(t, w.tfagent(1, "doctor", "net").text(), "signature", "check the credential")
 }
 
 func testOwnIdentityAndNewKeys(t *testing.T, w *world, v *vault) {
@@ -321,4 +326,56 @@ func testOwnIdentityAndNewKeys(t *testing.T, w *world, v *vault) {
 		pod.tfagent(0, "state", "restore", "net", w.snapshots()[0].ID, "--from-backup", "--identity", key)
 		testenv.Equal(t, "the value", w.output("value"), `"one"`)
 	}
+}
+
+func testTheWaitIsKept(t *testing.T, w *world, v *vault) {
+	settings := automatic + v.settings("")
+	w.put(settings, marks("a"))
+	w.run(0)
+	first := filepath.Base(v.await(w, 1))
+
+	proxy := cluster.Proxy(t)
+	refuse := func(what func(*http.Request) bool) *world {
+		proxy.Set(func(request *http.Request) testenv.Fault {
+			if what(request) {
+				return testenv.Fail
+			}
+			return testenv.Pass
+		})
+		return w.via(proxy.Config)
+	}
+	w.put(settings, marks("a", "b"))
+	v.down.Store(true)
+	w.run(0)
+	v.down.Store(false)
+
+	// The newest backup is behind a snapshot.
+	testenv.Must(t, w.secrets().Delete(t.Context(), "tfstate-default-net", ""))
+	testenv.Contains(t, w.tfagent(1, "state", "restore", "--all", "--from-backup", "--identity", v.key).text(), "is newer than its newest backup")
+	w.tfagent(0, "state", "restore", "net", w.snapshots()[1].ID)
+
+	// A restore is cut off once it has replaced the state.
+	var replaced atomic.Bool
+	restore := refuse(func(request *http.Request) bool {
+		isState := strings.HasSuffix(request.URL.Path, "/tfstate-default-net")
+		replaced.Store(replaced.Load() || isState && request.Method == http.MethodPut)
+		return replaced.Load() && !isState && !strings.Contains(request.URL.Path, "/leases/")
+	}).start("state", "restore", "net", first, "--from-backup", "--identity", v.key)
+	testenv.Await(t, "the older state", func() bool { return w.resources() == "terraform_data.mark_a" })
+	restore.kill()
+	if holder := w.holder(); holder != "" {
+		w.tfagent(0, "unlock", "net", holder)
+	}
+	w.run(0)
+	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.StateRestored)
+
+	// Backups that were seen once count, whatever the settings say later.
+	w.kubectl("delete", "secret,configmap", "--selector=tfagent.dev/owner")
+	w.kubectl("delete", "secret/tfstate-default-net", "lease/lock-tfstate-default-net")
+	w.newPod().run(0)
+	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.StateMissing, "approve only if the workspace is new")
+	w.put(automatic, marks("a", "b"))
+	w.newPod().run(0)
+	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.StateMissing)
+	w.wantThings(2)
 }

@@ -120,3 +120,19 @@ func TestAnImportThatCannotBeMadeIsDroppedAndNamed(t *testing.T) {
 		testenv.Equal(t, "the things in the state", fmt.Sprint(slices.Sorted(slices.Values(recorded))), fmt.Sprint(w.existing()))
 	})
 }
+
+func TestAPartialApplyThatFailsForgetsNothingThatWasLost(t *testing.T) {
+	t.Parallel()
+	w := newWorldWith(t, testenv.OpenTofu)
+	w.put(automatic, things("a", "b"))
+	w.killHaving(1, "b")
+	w.put(automatic, things("a", "b")+`resource "trial_thing" "z" { name = "z" }`)
+	lift := w.order("reject-z")
+	w.annotate("one-off", `{"id": "1", "targets": ["trial_thing.z"]}`)
+	w.run(0)
+	w.annotate("approve", w.wantStatus(lifecycle.AwaitingApproval, lifecycle.Interrupted, "it does not import trial_thing.a").Plan)
+	w.run(1)
+	lift()
+	w.run(0)
+	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.Interrupted, "it imports trial_thing.a")
+}

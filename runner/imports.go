@@ -19,7 +19,13 @@ type Import struct{ Address, ID string }
 // ImportError is a plan with Imports that has failed because of some of them. Its errors are not logged.
 type ImportError struct {
 	// Refused says why, by address.
-	Refused map[string]string
+	Refused map[string]Refusal
+}
+
+// Refusal is why an import has failed. Final is false if another try might succeed.
+type Refusal struct {
+	Why   string
+	Final bool
 }
 
 func (e *ImportError) Error() string { return fmt.Sprintf("%d imports were refused", len(e.Refused)) }
@@ -37,7 +43,7 @@ type importing struct {
 	imports []Import
 	// asked are the addresses that a provider was asked to import, and has not answered for.
 	asked   map[string]bool
-	refused map[string]string
+	refused map[string]Refusal
 }
 
 // write puts the blocks into the root module until remove is called. The plan file has its own copy.
@@ -50,7 +56,7 @@ func (i *importing) write(dir string) (remove func(), err error) {
 		text = fmt.Appendf(text, "import {\n  to = %s\n  id = %s\n}\n", each.Address, tfstate.Quote(each.ID))
 	}
 	path := filepath.Join(dir, importsFile)
-	i.asked, i.refused = map[string]bool{}, map[string]string{}
+	i.asked, i.refused = map[string]bool{}, map[string]Refusal{}
 	return func() { _ = os.Remove(path) }, errors.Join(os.RemoveAll(path), os.WriteFile(path, text, 0o600))
 }
 
@@ -73,7 +79,9 @@ func (i *importing) blame(failures []diagnose.Diagnostic) {
 		placed := false
 		for index, each := range i.imports {
 			if d.File == importsFile && (d.Line-1)/linesPerImport == index || d.Address == each.Address || mentions(d.Summary+" "+d.Detail, each.Address) {
-				i.refused[each.Address], placed = reasonOf(d), true
+				i.refused[each.Address], placed = enginesRefusal(d.Summary), true
+			} else if d.File == "" && i.asked[each.Address] && (mentions(d.Summary+" "+d.Detail, each.ID) || mentions(d.Summary, typeOf(each.Address))) {
+				i.refused[each.Address], placed = providersRefusal(d.Summary), true
 			}
 		}
 		if !placed && d.File == "" && !slices.Contains(unplaced, d.Summary) {
@@ -81,19 +89,35 @@ func (i *importing) blame(failures []diagnose.Diagnostic) {
 		}
 	}
 	for _, each := range i.imports {
-		if i.asked[each.Address] && i.refused[each.Address] == "" && len(unplaced) > 0 {
-			i.refused[each.Address] = "the provider cannot import it by that ID (" + strings.Join(unplaced[:min(len(unplaced), 3)], ", or ") + ")"
+		if i.asked[each.Address] && i.refused[each.Address].Why == "" && len(unplaced) > 0 {
+			i.refused[each.Address] = providersRefusal(unplaced...)
 		}
 	}
 }
 
-func mentions(text, address string) bool {
-	return strings.Contains(text, address) && regexp.MustCompile(`(^|[\s"'])`+regexp.QuoteMeta(address)+`($|[\s"',]|\.(\s|$))`).MatchString(text)
+var isFinal = regexp.MustCompile(`(?i)not implemented|support import|does not exist|non-existent`).MatchString
+
+// providersRefusal takes the errors of which one is the import's.
+func providersRefusal(said ...string) Refusal {
+	mayPass := slices.ContainsFunc(said, func(summary string) bool { return !isFinal(summary) })
+	return Refusal{"the provider cannot import it by that ID (" + strings.Join(said[:min(len(said), 3)], ", or ") + ")", !mayPass}
 }
 
-func reasonOf(d diagnose.Diagnostic) string {
-	if strings.HasPrefix(d.Summary, "Duplicate import configuration") {
-		return "the configuration has an import block for it already"
+var modulePath = regexp.MustCompile(`^(module\.[\w-]+(\[("(\\.|[^"\\])*"|\d+)\])?\.)*`)
+
+func typeOf(address string) string {
+	resourceType, _, _ := strings.Cut(modulePath.ReplaceAllString(address, ""), ".")
+	return resourceType
+}
+
+// mentions reports a name that stands by itself in a text.
+func mentions(text, name string) bool {
+	return strings.Contains(text, name) && regexp.MustCompile(`(^|[\s"'(])`+regexp.QuoteMeta(name)+`($|[\s"',)]|\.(\s|$))`).MatchString(text)
+}
+
+func enginesRefusal(summary string) Refusal {
+	if strings.HasPrefix(summary, "Duplicate import configuration") {
+		return Refusal{"the configuration has an import block for it already", true}
 	}
-	return "the engine refuses the import (" + d.Summary + ")"
+	return Refusal{"the engine refuses the import (" + summary + ")", isFinal(summary)}
 }

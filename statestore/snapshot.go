@@ -77,14 +77,17 @@ func (i *index) add(entry indexEntry) {
 	i.Entries = append(i.Entries, entry)
 }
 
-// surplus returns the entries beyond the newest limit, but no lost write and no lineage's last.
-func (i *index) surplus(limit int) (surplus []indexEntry) {
+// surplus returns the entries beyond the newest limit, but no lost write and no lineage's last, and
+// up to mostOwed none that a destination is still owed.
+func (i *index) surplus(limit int, destination string) (surplus []indexEntry) {
+	const mostOwed = 100
 	seen, kept := map[string]bool{}, 0
 	for _, entry := range slices.Backward(i.Entries) {
 		if entry.Cause == Lost {
 			continue
 		}
-		if kept++; kept > limit && seen[entry.Lineage] {
+		kept++
+		if owed := destination != "" && entry.BackedUp != destination && kept <= mostOwed; kept > limit && seen[entry.Lineage] && !owed {
 			surplus = append(surplus, entry)
 		}
 		seen[entry.Lineage] = true
@@ -150,8 +153,11 @@ func (s *Store) ReadSnapshot(ctx context.Context, id string) ([]byte, error) {
 
 // Prune deletes all snapshots but the newest limit, the lost writes, and the last of each lineage.
 // It creates nothing, so it works when a quota is full.
-func (l *Lock) Prune(ctx context.Context, limit int) error {
-	return l.store.dropSnapshots(ctx, func(i *index) []indexEntry { return i.surplus(limit) })
+func (l *Lock) Prune(ctx context.Context, limit int) error { return l.PruneBackedUp(ctx, limit, "") }
+
+// PruneBackedUp is Prune, but of the newest 100 it spares those that BackUp has yet to send to a destination.
+func (l *Lock) PruneBackedUp(ctx context.Context, limit int, destination string) error {
+	return l.store.dropSnapshots(ctx, func(i *index) []indexEntry { return i.surplus(limit, destination) })
 }
 
 // DropSnapshots deletes the owner's snapshots, but for those with one of these causes.

@@ -68,6 +68,12 @@ func TestAMistakeIsNamedWithItsLineAndItsFix(t *testing.T) {
 	for _, c := range [][2]string{
 		{"\nsource:\n  git:\n    URL: x", `line 4: source.git.URL: unknown field; did you mean "url"?`},
 		{"pullRequests: {}", "needs a git source"},
+		{"hooks: [{name: a, stage: BeforePlan, command: make lambda.zip}]", "hooks[0].command"},
+		{"hooks: [{name: a, stage: BeforePlan, command: [make lambda.zip]}]", "no shell splits it"},
+		{"hooks: [{name: a, stage: BeforePlan, command: []}]", "hooks[0].command"},
+		{"hooks: [{name: a, stage: Before, command: [make]}]", "BeforePlan"},
+		{"hooks: [{name: a, stage: AfterApply, command: [make], failurePolicy: RequireApproval}]", "only for the stage AfterPlan"},
+		{"hooks: [{name: a, stage: AfterPlan, command: [x]}, {name: a, stage: AfterPlan, command: [y]}]", `hooks[1].name: "a" is used twice`},
 		{"state: {backup: {url: 's3://vault'}}", "recipients"},
 		{"state: {backup: {url: 'https://vault', recipients: [x]}}", "state.backup.url: is not of the form s3://bucket/prefix"},
 		{"state: {backup: {url: 's3://vault/a/../b', recipients: [x]}}", "state.backup.url: is not of the form"},

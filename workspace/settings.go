@@ -59,6 +59,8 @@ type Settings struct {
 	Outputs Outputs `yaml:"outputs"`
 	// Workspaces that must be in sync before this one applies, and that are destroyed after it.
 	DependsOn []string `yaml:"dependsOn"`
+	// Commands that run before and after the plan and the apply.
+	Hooks []Hook `yaml:"hooks"`
 	// Conditions under which a plan needs approval or is denied.
 	Rules []Rule `yaml:"rules"`
 	// When applies may start. Planning goes on at all times.

@@ -69,9 +69,9 @@ func (f *restoreFlags) check(command *cobra.Command, arguments []string) error {
 	case f.all && len(arguments) > 0:
 		return errors.New("--all takes the newest backup of every workspace: leave it out, or the name")
 	case !f.all && len(arguments) == 0:
-		return errors.New("NAME is missing")
+		return errors.New("NAME is missing; --all --from-backup takes every workspace")
 	case !f.fromBackup && len(arguments) == 1:
-		return errors.New("SERIAL is missing")
+		return errors.New("SERIAL is missing; --from-backup takes the newest backup")
 	}
 	return takes(command, arguments)
 }

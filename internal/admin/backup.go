@@ -95,18 +95,31 @@ func RestoreBackup(ctx context.Context, env *run.Environment, name string, choic
 		return statestore.Snapshot{}, err
 	}
 	r := restoration{workspace: w, folder: folder, choice: choice}
-	if r.backup, r.content, err = fetch(ctx, folder, choice.Backup, identities); err != nil {
+	listed, err := folder.List(ctx)
+	if err == nil {
+		r.backup, r.content, err = fetch(ctx, folder, slices.Clone(listed), choice.Backup, identities)
+	}
+	if err != nil {
 		return statestore.Snapshot{}, err
 	}
-	return replaceState(ctx, env, name, replacement{command: "state restore --from-backup " + r.backup.Name(), choose: r.choose, finish: r.finish})
+	if other := otherLineage(listed, r.backup); other != "" && choice.Backup == "" {
+		w.Log.Warn(other)
+	}
+	return replaceState(ctx, env, name, replacement{command: "state restore --from-backup " + r.backup.Name(), choose: r.choose, begin: lifecycle.Record.BeginRestore, finish: r.finish})
+}
+
+// otherLineage tells of backups before one that are of another state, as after a first apply that was approved by mistake.
+func otherLineage(listed []backup.Backup, chosen backup.Backup) string {
+	for _, b := range slices.Backward(listed[:slices.Index(listed, chosen)]) {
+		if b.Snapshot.Lineage != chosen.Snapshot.Lineage && b.Snapshot.Cause != statestore.Lost {
+			return "earlier backups are of another lineage: if the workspace was started anew by mistake, restore " + b.Name() + " by name"
+		}
+	}
+	return ""
 }
 
 // fetch reads the backup that a person has named, or else the newest.
-func fetch(ctx context.Context, folder *backup.Folder, named string, identities []age.Identity) (backup.Backup, backup.Content, error) {
-	listed, err := folder.List(ctx)
-	if err != nil {
-		return backup.Backup{}, backup.Content{}, err
-	}
+func fetch(ctx context.Context, folder *backup.Folder, listed []backup.Backup, named string, identities []age.Identity) (backup.Backup, backup.Content, error) {
 	candidates, err := candidatesOf(listed, named, folder)
 	for i, candidate := range slices.Backward(candidates) {
 		var content backup.Content
@@ -167,7 +180,11 @@ func (r restoration) choose(ctx context.Context, current lifecycle.State, record
 	// After a restore that was cut off, the state is there and the record does not know of it.
 	isCutOff := current.Digest == digest.Bytes(r.content.State) && record.State().Lineage != current.Lineage
 	if r.choice.Backup == "" && !isCutOff {
-		if err := objectionToNewest(header, current, record); err != nil {
+		snapshots, err := r.workspace.Leases.Snapshots().Snapshots(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := objectionToNewest(header, current, record, snapshots); err != nil {
 			return nil, fmt.Errorf("%w, so nothing was changed; to replace it anyway, name the backup: %s", err, r.backup.Name())
 		}
 	}
@@ -182,7 +199,7 @@ func (r restoration) choose(ctx context.Context, current lifecycle.State, record
 }
 
 // objectionToNewest keeps a restore that names no backup from undoing what has happened since.
-func objectionToNewest(restored tfstate.Header, current lifecycle.State, record lifecycle.Record) error {
+func objectionToNewest(restored tfstate.Header, current lifecycle.State, record lifecycle.Record, snapshots []statestore.Snapshot) error {
 	mark := record.State()
 	switch isKnown := mark.Lineage == "" || mark.Lineage == current.Lineage; {
 	case !current.Exists:
@@ -190,6 +207,11 @@ func objectionToNewest(restored tfstate.Header, current lifecycle.State, record 
 		return fmt.Errorf("%w (serial %d)", ErrStateIsAhead, current.Serial)
 	case current.Lineage != restored.Lineage && isKnown && (current.Serial > 1 || record.Facts().Applies > 0):
 		return fmt.Errorf("its state is of lineage %s, and its newest backup of %s", current.Lineage, restored.Lineage)
+	}
+	for _, kept := range slices.Backward(snapshots) {
+		if kept.Lineage == restored.Lineage && kept.Serial > restored.Serial && kept.Cause != statestore.Lost {
+			return fmt.Errorf("its snapshot %s is newer than its newest backup, and `tfagent state restore NAME %[1]s` restores that", kept.ID)
+		}
 	}
 	return nil
 }

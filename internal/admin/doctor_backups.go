@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -28,6 +30,8 @@ func (d *doctor) checkBackups(ctx context.Context) (Finding, error) {
 	}
 	listed, err := folder.List(ctx)
 	switch {
+	case backup.RulesOutWriting(err):
+		return Finding{}, err
 	case err != nil:
 		return doubtful(lifecycle.BackupFailed, "they cannot be listed, so a first apply awaits approval: %v", err), nil
 	case len(listed) == 0:
@@ -36,5 +40,6 @@ func (d *doctor) checkBackups(ctx context.Context) (Finding, error) {
 		return doubtful(lifecycle.StateMissing, "the workspace has no state, and %s has backups: restore it with `tfagent state restore %s --from-backup --identity FILE -n %s`",
 			folder, d.workspace.Name.Workspace, d.env.Namespace), nil
 	}
-	return sound("%s has %d, and the newest is %s", folder, len(listed), listed[len(listed)-1].Name()), nil
+	newest := listed[len(listed)-1]
+	return sound("%s", strings.TrimSuffix(fmt.Sprintf("%s has %d, and the newest is %s; %s", folder, len(listed), newest.Name(), otherLineage(listed, newest)), "; ")), nil
 }

@@ -120,7 +120,7 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	}
 	console := pipeline.Console{Log: slog.New(logs.Redacting(w.Log.Handler(), e.redactor)), Redactor: e.redactor}
 	access := state.Access{Name: w.Name, Location: e.location, Store: e.store(), Lock: s.Lock, Dir: prepared.Dir, RecordID: s.Record().ID(), Console: console}
-	options := w.StateOptions(prepared.Config, s.Record())
+	options := w.StateOptions(prepared.Config)
 	options.Cause, options.Saving, options.Stop = statestore.Edited, s.CleanUp, stop
 	options.Warn = func(err error) { console.Log.Warn("the state has no snapshot", "error", err) }
 	backend := state.Open(access, options)
@@ -132,6 +132,9 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	reading, err := e.attach(ctx, backend, prepared)
 	if err == nil {
 		err = scratch.Provide(ctx, prepared, reading.Content.Providers())
+	}
+	if err == nil && (e.command.name == "import" || e.command.name == "console") { // the others evaluate nothing
+		_, err = prepared.Build(ctx)
 	}
 	if err != nil {
 		return 0, err

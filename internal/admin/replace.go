@@ -17,7 +17,8 @@ type replacement struct {
 	command string
 	// choose returns the state that is to replace current.
 	choose func(ctx context.Context, current lifecycle.State, record lifecycle.Record) ([]byte, error)
-	// finish, if set, returns the record to store with that state.
+	// begin, if set, returns a record to store before that state, and finish the one to store with it.
+	begin  func(lifecycle.Record) lifecycle.Record
 	finish func(ctx context.Context, s *run.Session, stored lifecycle.State) lifecycle.Record
 }
 
@@ -44,7 +45,7 @@ func replaceState(ctx context.Context, env *run.Environment, name string, with r
 		}
 		data, err := with.choose(ctx, current, s.Record())
 		if err == nil {
-			written, err = with.store(s, l.store(), found.JSON, data, signed(ctx, env, lifecycle.AuditStateEdit, with.command, "", nil))
+			written, err = with.store(s, l, found.JSON, data, signed(ctx, env, lifecycle.AuditStateEdit, with.command, "", nil))
 		}
 		return err
 	})
@@ -55,10 +56,15 @@ func replaceState(ctx context.Context, env *run.Environment, name string, with r
 }
 
 // store goes on after a signal, since a state without its record would look damaged.
-func (r replacement) store(s *run.Session, snapshots *statestore.Store, current, data []byte, entry lifecycle.AuditEntry) (statestore.Snapshot, error) {
+func (r replacement) store(s *run.Session, l located, current, data []byte, entry lifecycle.AuditEntry) (statestore.Snapshot, error) {
 	ctx := s.CleanUp
 	if current != nil {
-		if _, err := snapshots.Snapshot(ctx, current, statestore.Replaced); err != nil {
+		if _, err := l.store().Snapshot(ctx, current, statestore.Replaced); err != nil {
+			return statestore.Snapshot{}, err
+		}
+	}
+	if r.begin != nil {
+		if err := s.Publish(ctx, r.begin(s.Record())); err != nil {
 			return statestore.Snapshot{}, err
 		}
 	}
@@ -66,11 +72,13 @@ func (r replacement) store(s *run.Session, snapshots *statestore.Store, current,
 	if err != nil {
 		return statestore.Snapshot{}, err
 	}
-	written, err := snapshots.Snapshot(ctx, data, statestore.Pushed)
+	written, err := l.store().Snapshot(ctx, data, statestore.Pushed)
+	stored := lifecycle.State{Location: s.Location, Lineage: written.Lineage, Serial: written.Serial, Digest: digest.Bytes(data), StoredSize: size}
 	if err != nil {
-		return written, err
+		l.workspace.Log.Warn("the state is stored, and the next run will take its snapshot", "error", err)
+	} else {
+		stored.Snapshot = stored.Digest
 	}
-	stored := lifecycle.State{Location: s.Location, Lineage: written.Lineage, Serial: written.Serial, Snapshot: digest.Bytes(data), StoredSize: size}
 	record := s.Record().StateReplaced(stored, time.Now().UTC())
 	if r.finish != nil {
 		record = r.finish(ctx, s, stored)

@@ -222,7 +222,7 @@ func readSnapshot(ctx context.Context, store *statestore.Store, name string) ([]
 		return store.ReadSnapshot(ctx, matches[0].ID)
 	}
 	if len(matches) == 0 {
-		return nil, fmt.Errorf("there is no snapshot %s: `tfagent state history NAME` lists them", name)
+		return nil, fmt.Errorf("there is no snapshot %s: `tfagent state history NAME` lists them, and a backup takes --from-backup", name)
 	}
 	var choices []string
 	for _, match := range matches {

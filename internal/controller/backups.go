@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// backupsAtOnce bounds the memory that backups take: each holds one gzipped state.
-	backupsAtOnce = 2
 	// A backup that has failed is tried again after twice as long each time, between these.
 	firstBackupRetry = 2 * time.Second
 	lastBackupRetry  = 5 * time.Minute
@@ -23,7 +21,6 @@ type backups struct {
 	// ctx outlasts the server, for the snapshot of a run that its end has stopped.
 	ctx     context.Context
 	wake    func(name string)
-	turns   chan struct{}
 	sending sync.WaitGroup
 }
 
@@ -82,9 +79,7 @@ func (t *backupTries) collect(now time.Time) {
 func (b *backups) start(keeper backup.Keeper, settings *workspace.Backup, record lifecycle.Record) chan bool {
 	done := make(chan bool, 1)
 	b.sending.Go(func() {
-		b.turns <- struct{}{}
-		done <- b.ctx.Err() == nil && keeper.Settle(b.ctx, settings, record)
-		<-b.turns
+		done <- keeper.Settle(b.ctx, settings, record)
 		b.wake(keeper.Name.Workspace)
 	})
 	return done

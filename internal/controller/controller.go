@@ -91,7 +91,7 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 	c.slots = slots.New(options.Concurrency, c.queue.Add)
 	late, cancel := clock.Outlive(ctx, env.Pipeline.StopTimeout)
 	defer cancel()
-	c.backups = &backups{ctx: late, wake: c.queue.Add, turns: make(chan struct{}, backupsAtOnce)}
+	c.backups = &backups{ctx: late, wake: c.queue.Add}
 	if options.Listener != nil {
 		defer c.listen(options.Listener)()
 	}

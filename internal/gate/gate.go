@@ -19,6 +19,7 @@ type Proposal struct {
 	Summary changes.Summary
 	// Plan is the JSON plan. It is set whenever the settings have rules.
 	Plan    string
+	Reports changes.Reports
 	Consent lifecycle.Consent
 	Now     time.Time
 }
@@ -45,7 +46,7 @@ func Decide(proposal Proposal, gates ...Gate) (strongest lifecycle.Verdict) {
 
 // Gates returns the gates that validated settings call for. They are for one proposal.
 func Gates(settings *workspace.Settings) []Gate {
-	return append([]Gate{applyPolicy{settings}, Windows(settings)}, rulesOf(settings)...)
+	return append([]Gate{applyPolicy{settings}, Windows(settings), reports{}}, rulesOf(settings)...)
 }
 
 // Verdicts asks each rule apart, for people to read.
@@ -65,6 +66,24 @@ func rulesOf(settings *workspace.Settings) (gates []Gate) {
 		gates = append(gates, rule{r, i, input})
 	}
 	return gates
+}
+
+// reports holds back a plan that a hook has failed.
+type reports struct{}
+
+func (reports) Check(p Proposal) lifecycle.Verdict {
+	var asking []string
+	for _, report := range p.Reports {
+		if report.Fails() {
+			return lifecycle.Verdict{Action: lifecycle.Deny, Reason: lifecycle.HookFailed, Message: report.String()}
+		} else if report.AsksApproval() {
+			asking = append(asking, report.String())
+		}
+	}
+	if len(asking) == 0 {
+		return lifecycle.Verdict{}
+	}
+	return ask(lifecycle.ApprovalRequired, strings.Join(asking, "; "))
 }
 
 // Windows is the one gate whose verdict time alone can change.
@@ -109,7 +128,7 @@ func (a applyPolicy) doubt(c lifecycle.Consent) lifecycle.Verdict {
 	case c.Unrestored != "":
 		return ask(lifecycle.StateMissing, c.Unrestored)
 	case c.Review == lifecycle.StateMissing:
-		return ask(lifecycle.StateMissing, "its backups may have had a state that was not restored, and only a part of it has been approved since")
+		return ask(lifecycle.StateMissing, "it may have a state in backups that was never restored, and so may create something twice (approve only if the workspace is new)")
 	case c.Review == lifecycle.StateRestored:
 		return ask(lifecycle.StateRestored, "the state was restored from a backup, which may lack what was made after it")
 	case c.Review == lifecycle.RecordLost:

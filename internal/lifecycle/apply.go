@@ -124,24 +124,34 @@ func (a *ActiveRun) StartApply(now time.Time) error {
 	r.facts.AppliedRevision, r.facts.Applies = a.plannedRevision(), r.facts.Applies+1
 	if a.appliesPart = a.partial(); !a.appliesPart {
 		r.review, r.rejection = "", rejection{}
-	} else if r.CutOff().Run != 0 { // the person has seen only a part
-		r.review = cmp.Or(r.review, Interrupted)
-	} else if r.likeness.Why != "" {
-		r.review = cmp.Or(r.review, PossibleRename)
-	} else if a.unrestored != "" {
-		r.review = cmp.Or(r.review, StateMissing)
+	} else {
+		r.review = cmp.Or(r.review, a.doubtOfTheRest())
 	}
 	if !r.Deleting() {
 		r.likeness = Likeness{}
 	}
-	r.plan, r.apply = nil, lastApply{inFlight, Journal{Run: a.Number(), Aim: a.aim(), Entries: a.imported()}} // until the state has them
-	if r.goal == oneOff {                                                                                     // after a failure or a crash, nobody has asked for the rest to be applied
+	r.plan, r.apply = nil, lastApply{inFlight, Journal{Run: a.Number(), Aim: a.aim(), Entries: a.inherited()}}
+	r.unchecked = ""
+	if r.goal == oneOff { // after a failure or a crash, nobody has asked for the rest to be applied
 		r.next.owed = false
 		a.forbidApply()
 	}
 	r.outcome = Outcome{Applying, Reason(a.request.Trigger), "applying " + a.proposal.describe()}
 	r.editLatest(func(run *RunSummary) { run.Outcome = r.outcome })
 	return nil
+}
+
+// doubtOfTheRest is why the changes that a partial apply leaves must await a person too, who has seen only a part.
+func (a *ActiveRun) doubtOfTheRest() Reason {
+	switch {
+	case a.unrestored != "":
+		return StateMissing
+	case a.record.CutOff().Run != 0:
+		return Interrupted
+	case a.record.likeness.Why != "":
+		return PossibleRename
+	}
+	return ""
 }
 
 func (a *ActiveRun) applyEntry(now time.Time) AuditEntry {
@@ -182,6 +192,7 @@ func (a *ActiveRun) aim() string {
 func (a *ActiveRun) ApplyNotStarted() {
 	r, before := &a.record, a.beforeApply
 	r.plan, r.review, r.apply, r.rejection, r.tries = before.plan, before.review, before.apply, before.rejection, before.tries
+	r.unchecked = before.unchecked
 	r.audit.Open, r.likeness, r.facts.AppliedRevision, r.facts.Applies = AuditEntry{}, before.likeness, before.facts.AppliedRevision, before.facts.Applies
 }
 

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -37,17 +38,37 @@ func (r Record) OwingBackups(debt BackupDebt, known Record, shown Status) (_ Rec
 func (a *ActiveRun) MayLackState(holdsResources bool) bool {
 	r := a.record
 	return a.seen.Settings.State.Backup != nil && r.custody.mark.Location.Managed() && !holdsResources &&
-		r.facts.Applies == 0 && r.review != StateRestored && !r.Destroying()
+		r.facts.Applies == 0 && (r.review != StateRestored || r.custody.mark.Lineage == "") && !r.Destroying()
 }
 
 // BackupsListed takes the listing of the backups in folder. Unless that has succeeded and is empty,
 // the run's changes await a person.
 func (a *ActiveRun) BackupsListed(folder string, empty bool, err error) {
-	restore := a.seen.Name.command("state restore", "--from-backup --identity FILE")
+	advice := fmt.Sprintf("(restore it with %s, and approve only if the workspace is new)", a.seen.Name.command("state restore", "--from-backup --identity FILE"))
 	if err != nil {
-		a.unrestored = fmt.Sprintf("it has no state, and its backups cannot be listed: %v; if it has had one, restore that with %s", err, restore)
+		a.unrestored = fmt.Sprintf("its backups cannot be listed: %v; so it may have had a state %s", err, advice)
 	} else if !empty {
-		a.unrestored = fmt.Sprintf("it has no state, and %s has backups of one, so it may create everything twice: restore that with %s", folder, restore)
+		a.unrestored = fmt.Sprintf("it has no state and %s has backups of one, so it may create everything twice %s", folder, advice)
+		if r := &a.record; r.review == "" || r.review == Interrupted { // whatever the settings say of backups later
+			r.review, a.unsaved = StateMissing, true
+		}
+	}
+}
+
+// BeginRestore returns the record to store before a backup replaces the state, in case that is cut off.
+func (r Record) BeginRestore() Record {
+	r.review = StateRestored
+	return r
+}
+
+// Unsnapshotted returns the debt of a state that has no snapshot to send, or the zero BackupDebt.
+func (r Record) Unsnapshotted() BackupDebt {
+	if !r.custody.mark.Unkept || r.Unfinished() {
+		return BackupDebt{}
+	}
+	return BackupDebt{
+		Count: 1, Since: cmp.Or(r.facts.Backup.Since, r.Latest().Ended),
+		Problem: "the state has no snapshot to send: make room in the quota on Secrets, and the next run takes one",
 	}
 }
 

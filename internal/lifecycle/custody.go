@@ -46,6 +46,8 @@ type StateMark struct {
 	// Snapshot is the state's digest, once a snapshot holds it.
 	Snapshot   string `json:"digest,omitempty"`
 	StoredSize int    `json:"storedSize,omitempty"`
+	// Unkept is set if no snapshot holds a Managed state.
+	Unkept bool `json:"unkept,omitempty"`
 	// Lost is set if a state was stored, and the record that knew its lineage is gone. Copy is a file
 	// in a work folder that may hold it.
 	Lost bool   `json:"lost,omitempty"`
@@ -244,6 +246,7 @@ func (m *StateMark) note(stored State) {
 	if m.lossIn(stored) == "" {
 		*m = StateMark{Location: stored.Location, Lineage: stored.Lineage, Serial: stored.Serial, StoredSize: stored.StoredSize,
 			Snapshot: cmp.Or(stored.Snapshot, m.Snapshot)}
+		m.Unkept = stored.Exists && stored.Location.Managed() && m.Snapshot != stored.Digest
 	}
 }
 
@@ -261,6 +264,7 @@ func (m StateMark) identity() string {
 // StateReplaced returns the record after a person has pushed or restored a state. A run follows.
 func (r Record) StateReplaced(stored State, now time.Time) Record {
 	r.custody.mark = StateMark{Location: stored.Location, Lineage: stored.Lineage, Serial: stored.Serial, StoredSize: stored.StoredSize, Snapshot: stored.Snapshot}
+	r.custody.mark.Unkept = stored.Snapshot != stored.Digest
 	r.next.retryAt = now
 	return r
 }

@@ -21,6 +21,8 @@ type Entry struct {
 	Action   string `json:"action"`
 	ID       string `json:"id,omitempty"`
 	Finished bool   `json:"finished,omitempty"`
+	// Earlier is set on what an earlier apply has lost, and this one does not deal with.
+	Earlier bool `json:"earlier,omitempty"`
 }
 
 // Note adds an action, in place of its own start.
@@ -41,6 +43,15 @@ func (j Journal) without(ids map[string]string) Journal {
 		id, stored := ids[entry.Address]
 		return entry.Finished && stored && (id == "" || entry.ID == "" || id == entry.ID)
 	})
+	return j
+}
+
+// Own returns the journal without the finished entries that are not its own apply's, or the zero Journal if it has no others.
+func (j Journal) Own() Journal {
+	j.Entries = slices.DeleteFunc(slices.Clone(j.Entries), func(entry Entry) bool { return entry.Earlier })
+	if !slices.ContainsFunc(j.Entries, func(entry Entry) bool { return entry.Finished }) {
+		return Journal{}
+	}
 	return j
 }
 

@@ -63,6 +63,7 @@ const (
 	InitFailed           Reason = "InitFailed"
 	PlanFailed           Reason = "PlanFailed"
 	ApplyFailed          Reason = "ApplyFailed"
+	HookFailed           Reason = "HookFailed"
 	OutputsFailed        Reason = "OutputsFailed"
 	ProviderCrashed      Reason = "ProviderCrashed"
 	OutOfMemory          Reason = "OutOfMemory"

@@ -189,7 +189,7 @@ type Proposal struct {
 	Drifted []string
 	// Resources are the first few changes, redacted.
 	Resources []string
-	// Imports are the IDs that it imports, by address. Recovers is set if tfagent has added any of them.
+	// Imports are the IDs that it imports, by address. Recovers is set if tfagent has added any of them, or has had to leave one out for a cause that may pass.
 	Imports  map[string]string
 	Recovers bool
 	kind     string

@@ -44,7 +44,9 @@ type Record struct {
 	audit  audit
 
 	apply lastApply
-	tries tries
+	// unchecked identifies what that apply has brought about, until its checks have passed.
+	unchecked string
+	tries     tries
 	// review is why the next changes await a person although no apply was cut off. An empty plan does not
 	// clear it, since that cannot show what the state lacks.
 	review  Reason

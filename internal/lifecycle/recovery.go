@@ -6,9 +6,6 @@ import (
 	"strings"
 )
 
-// DroppedImport is a lost resource that a plan does not import.
-type DroppedImport struct{ Address, Why string }
-
 // Lost returns what an apply has created and the state lacks.
 func (r Record) Lost() []Entry {
 	return slices.DeleteFunc(slices.Clone(r.CutOff().Entries), func(entry Entry) bool { return !entry.Finished })
@@ -22,16 +19,43 @@ func (a *ActiveRun) imported() []Entry {
 	})
 }
 
+// inherited is what an apply's journal starts with: what it imports, until the state has that, and for a
+// partial apply all else that is lost, since nobody has given that up.
+func (a *ActiveRun) inherited() (entries []Entry) {
+	imported := a.imported()
+	for _, entry := range a.record.Lost() {
+		if entry.Earlier = !slices.Contains(imported, entry); !entry.Earlier || a.appliesPart {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
 // describeDoubts says what the run's plan does about an apply that was cut off, or returns "".
 func (a *ActiveRun) describeDoubts() string {
-	imported := Journal{Entries: a.imported()}.Addresses()
-	doubtful := slices.DeleteFunc(a.record.CutOff().Addresses(), func(address string) bool { return slices.Contains(imported, address) })
-	var parts []string
+	var imported, left, inFlight, parts []string
+	byPlan := a.imported()
+	for _, entry := range a.record.CutOff().Entries {
+		switch {
+		case slices.Contains(byPlan, entry):
+			imported = append(imported, entry.Address)
+		case entry.Finished:
+			left = append(left, entry.Address)
+		default:
+			inFlight = append(inFlight, entry.Address)
+		}
+	}
 	if len(imported) > 0 {
 		parts = append(parts, "it imports "+Some(imported))
 	}
-	if len(doubtful) > 0 {
-		parts = append(parts, fmt.Sprintf("check %s; the log has import blocks", Some(doubtful)))
+	if len(left) > 0 {
+		parts = append(parts, fmt.Sprintf("it does not import %s: delete or import that before you approve, or it stays unmanaged and may exist twice", Some(left)))
+	}
+	if len(inFlight) > 0 {
+		parts = append(parts, "check "+Some(inFlight))
+	}
+	if len(left)+len(inFlight) > 0 {
+		parts = append(parts, "the log has import blocks")
 	}
 	if len(parts) == 0 {
 		return ""

@@ -26,7 +26,7 @@ const (
 
 // ActiveRun is a record during a run. Its methods are the run's events, in the order in which they
 // happen: Resolved, Fetched, Installed, Examined, Vet, Initialised, Planned, Judged, Confirm, StartApply,
-// ApplyEnded, Verify, Applied, and End.
+// ApplyEnded, Verify, AwaitChecks, Applied, and End.
 type ActiveRun struct {
 	record Record
 	// before and beforeApply are the record as it was at Begin and at StartApply.
@@ -144,6 +144,9 @@ func (r Record) owesRun(seen Observation, now time.Time) bool {
 // closeCrashedRun ends the record of a run whose agent died.
 func (r *Record) closeCrashedRun(seen Observation, now time.Time) Outcome {
 	outcome := Outcome{Failed, Interrupted, fmt.Sprintf("run %d was cut off before it changed anything", r.Latest().Number)}
+	if r.Latest().Outcome.Phase == Applying {
+		outcome.Message = fmt.Sprintf("run %d was cut off after its apply", r.Latest().Number)
+	}
 	if r.apply.stage == inFlight {
 		outcome.Message = fmt.Sprintf("run %d was cut off during its apply", r.Latest().Number)
 		r.apply.stage = cutOff
@@ -233,7 +236,7 @@ func (a *ActiveRun) inSync(reason Reason, message string, now time.Time) {
 		r.facts.ReadySince = now
 	}
 	r.plan, r.apply, r.facts.SyncedInputs = nil, r.apply.orphans(), a.inputs.Digest
-	r.rejection, r.tries.Failed, r.facts.AppliedRevision = rejection{}, 0, a.plannedRevision()
+	r.rejection, r.tries.Failed, r.facts.AppliedRevision, r.unchecked = rejection{}, 0, a.plannedRevision(), ""
 	if r.endOneOff(); !r.Destroying() {
 		a.conclude(InSync, reason, message)
 		return

@@ -43,6 +43,7 @@ type storedRecord struct {
 	Journal    *Journal `json:"journal,omitempty"`
 	Unverified *Journal `json:"unverified,omitempty"`
 	CutOff     *Journal `json:"cutOff,omitempty"`
+	Unchecked  string   `json:"unchecked,omitempty"`
 	Review     Reason   `json:"review,omitempty"`
 
 	State     StateMark `json:"state,omitzero"`
@@ -79,7 +80,7 @@ func (r Record) MarshalJSON() ([]byte, error) {
 		OneOff: operation, Override: r.override, Signed: r.signed, Contested: r.contested,
 		Rejection: r.rejection, Leaves: r.leaves, Audit: r.audit, Tries: r.tries,
 		Terms: r.terms, Deletion: r.deletion, Likeness: r.likeness, Move: r.move,
-		Partial: r.Partial(), Journal: journalIf(inFlight), Unverified: journalIf(unverified), CutOff: journalIf(cutOff, orphaned), Review: r.review,
+		Partial: r.Partial(), Journal: journalIf(inFlight), Unverified: journalIf(unverified), CutOff: journalIf(cutOff, orphaned), Unchecked: r.unchecked, Review: r.review,
 		State: r.custody.mark, Adoptions: r.custody.adoptions, Rebuilt: r.custody.rebuilt,
 		Owed: r.next.owed, RetryAt: r.next.retryAt, Held: r.next.held, Failures: r.next.failures, NextSchedule: r.next.schedule,
 		Outage: r.outage, Facts: r.facts,
@@ -98,7 +99,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 		operation: *cmp.Or(s.OneOff, &Operation{}), override: s.Override, signed: s.Signed, contested: s.Contested,
 		rejection: s.Rejection, leaves: s.Leaves, audit: s.Audit, tries: s.Tries,
 		terms: s.Terms, deletion: s.Deletion, likeness: s.Likeness, move: s.Move,
-		apply: s.lastApply(), review: s.Review, custody: custody{mark: s.State, adoptions: s.Adoptions, rebuilt: s.Rebuilt},
+		apply: s.lastApply(), unchecked: s.Unchecked, review: s.Review, custody: custody{mark: s.State, adoptions: s.Adoptions, rebuilt: s.Rebuilt},
 		next:   next{owed: s.Owed, retryAt: s.RetryAt, held: s.Held, failures: s.Failures, schedule: s.NextSchedule},
 		outage: s.Outage, facts: s.Facts,
 	}

@@ -44,7 +44,7 @@ type Consent struct {
 	Doubt string
 	// Unrestored is why a first apply may create what a state in the backups has.
 	Unrestored string
-	// Recovers is set if the plan has imports that nobody has written.
+	// Recovers is the Proposal's.
 	Recovers bool
 	// Rejected is set if a person has declined exactly this plan, and Declined if any of the same inputs.
 	Rejected, Declined bool

@@ -201,7 +201,12 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Reda
 	// Saved plans hold this digest, so what goes into it cannot change.
 	sum := func(files string) string {
 		sum := digest.New().Text(files, bound.Digest, settings.Source.Path, settings.State.Workspace, string(settings.Engine.Name), settings.Engine.Version)
-		return sum.Text(settings.VariableFiles...).String()
+		sum.Text(settings.VariableFiles...)
+		// A saved plan has what these made, and has passed them.
+		for _, hook := range settings.HooksAt(workspace.BeforePlan, workspace.AfterPlan) {
+			sum.Text(string(hook.Stage), string(hook.FailurePolicy), digest.Text(hook.Command...))
+		}
+		return sum.String()
 	}
 	config := Configuration{Source: from, Secrets: bound.Secrets, tree: tree, backend: backend, variables: bound.File}
 	config.Inputs = tree.reach.bounded(lifecycle.Inputs{

@@ -38,17 +38,39 @@ type Plan struct {
 	Plain bool
 	// Warnings are the engine's, with the checks that have failed.
 	Warnings []string
+	Reports  changes.Reports
 	// Recovered are the lost resources that it imports, and Dropped are those that it cannot.
 	Recovered []string
-	Dropped   []lifecycle.DroppedImport
+	Dropped   []DroppedImport
 	// JSON is the plan as `show -json` printed it, once it is inspected.
 	JSON    string
 	decoded *tfjson.Plan
 }
 
-// Plan makes a plan against a state that is attached.
+// Plan makes a plan against a state that is attached, with all that comes before and after that. In a
+// folder that holds a saved plan, it only reads that.
 func (p Prepared) Plan(ctx context.Context, state State, operation Operation) (Plan, error) {
-	return p.plan(ctx, state, operation, nil)
+	return p.PlanRecovering(ctx, state, operation, Loss{})
+}
+
+// PlanRecovering is Plan, with an import of each lost resource that can be imported as it is.
+func (p Prepared) PlanRecovering(ctx context.Context, state State, operation Operation, loss Loss) (Plan, error) {
+	if p.Restored {
+		plan, err := p.Inspect(ctx, Plan{HasChanges: true, Operation: operation})
+		if err != nil {
+			return plan, err
+		}
+		return p.share(ctx, plan)
+	}
+	built, err := p.build(ctx, operation)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, err := p.planImporting(ctx, state, operation, loss)
+	if plan.Reports = built; err != nil {
+		return plan, err
+	}
+	return p.review(ctx, plan)
 }
 
 func (p Prepared) plan(ctx context.Context, state State, operation Operation, imports []runner.Import) (Plan, error) {
@@ -177,7 +199,7 @@ func (p Plan) ChangedOutputs() (names []string) {
 // Proposal describes the plan to the state machine.
 func (p Plan) Proposal(redactor *redact.Redactor) lifecycle.Proposal {
 	proposal := lifecycle.Proposal{Counts: p.Summary.Counts, Digest: p.Summary.Digest, Fingerprint: p.Summary.Digest}
-	proposal.Imports, proposal.Recovers = p.imports(), len(p.Recovered) > 0
+	proposal.Imports, proposal.Recovers = p.imports(), len(p.Recovered) > 0 || slices.ContainsFunc(p.Dropped, func(d DroppedImport) bool { return !d.Refusal.Final })
 	if p.Plain { // it may or may not have been inspected
 		proposal.Fingerprint = digest.Text(p.Text)
 	}
@@ -197,6 +219,7 @@ func (p Plan) Proposal(redactor *redact.Redactor) lifecycle.Proposal {
 // Diff returns the plan in a form that is safe to show.
 func (p Plan) Diff(run int, redactor *redact.Redactor) changes.Diff {
 	diff := changes.NewDiff(run, p.Text, p.Summary, p.decoded, redactor)
+	diff.Reports = p.Reports
 	for _, warning := range p.Warnings {
 		diff.Warnings = append(diff.Warnings, redactor.Text(warning))
 	}

@@ -29,6 +29,7 @@ type Prepared struct {
 	// Restored is set if the folder holds a saved plan, with the files that it was made among.
 	Restored bool
 
+	hooks hooks
 	// lockFile is that of the source or the saved plan. If there is none, pins stand in for it.
 	lockFile  []byte
 	pins      providers.Pins
@@ -135,7 +136,7 @@ func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, 
 		return Prepared{}, err
 	}
 	prepared := Prepared{Config: config, Engine: with.Engine, Dir: p.dir, Console: with.Console, Restored: with.Bundle != nil, lockFile: config.tree.lockFile}
-	prepared.lacksState = with.Location.Managed()
+	prepared.hooks, prepared.lacksState = p.hooks(config, with.Console), with.Location.Managed()
 	prepared.installed = providers.NewSet(p.options.Installer.CacheDir, prepared.Root())
 	if prepared.pins = with.Pins; prepared.Restored {
 		prepared.lockFile, _ = os.ReadFile(filepath.Join(prepared.Root(), providers.LockFile)) // with no provider there is none

@@ -36,6 +36,9 @@ func (t tree) readOptions(dir string, from Source) reads.Options {
 		Tree: dir, Root: t.root, Modules: t.own.Modules, OpenTofu: settings.Engine.Name == workspace.OpenTofu, Workspace: settings.State.Workspace,
 	}
 	options.Variables, options.Env = from.Spec.Values.Candidates(t.module.Variables, path.Join(dir, t.root), settings.VariableFiles, from.Spec.Env())
+	for _, hook := range settings.Hooks {
+		options.Commands = append(options.Commands, reads.Command{Name: "the hook " + hook.Name, Arguments: hook.Command})
+	}
 	if git := settings.Source.Git; git != nil {
 		options.Repository = git.URL
 	}

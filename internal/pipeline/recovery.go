@@ -18,14 +18,24 @@ const maxRecoveryPlans = 24
 type recovery struct {
 	plan    func([]runner.Import) (Plan, error)
 	plans   int
-	dropped []lifecycle.DroppedImport
+	dropped []DroppedImport
 }
 
-// PlanRecovering is Plan, with an import of each lost resource that can be imported as it is.
-// stored are the IDs in the state, by address.
-func (p Prepared) PlanRecovering(ctx context.Context, state State, operation Operation, lost []lifecycle.Entry, stored map[string]string) (Plan, error) {
+// DroppedImport is a lost resource that a plan does not import.
+type DroppedImport struct {
+	Address string
+	Refusal runner.Refusal
+}
+
+// Loss is what an apply has created and the state lacks. Stored are the IDs that the state has, by address.
+type Loss struct {
+	Entries []lifecycle.Entry
+	Stored  map[string]string
+}
+
+func (p Prepared) planImporting(ctx context.Context, state State, operation Operation, loss Loss) (Plan, error) {
 	if operation.Destroy || operation.RefreshOnly { // the engine imports nothing in those
-		lost = nil
+		loss = Loss{}
 	}
 	r := recovery{plan: func(imports []runner.Import) (Plan, error) {
 		plan, err := p.plan(ctx, state, operation, imports)
@@ -34,24 +44,29 @@ func (p Prepared) PlanRecovering(ctx context.Context, state State, operation Ope
 		}
 		return p.Inspect(ctx, plan)
 	}}
-	plan, err := r.search(r.candidates(lost, stored, p.Engine))
+	plan, err := r.search(r.candidates(loss.Entries, loss.Stored, p.Engine))
 	plan.Dropped = r.dropped
 	return plan, err
 }
 
-func (r *recovery) drop(address, why string) {
-	r.dropped = append(r.dropped, lifecycle.DroppedImport{Address: address, Why: why})
+// objection says why an import is to be dropped, or returns the zero Refusal.
+type objection func(runner.Import) runner.Refusal
+
+func final(why string) runner.Refusal { return runner.Refusal{Why: why, Final: true} }
+
+func (r *recovery) drop(address string, refusal runner.Refusal) {
+	r.dropped = append(r.dropped, DroppedImport{address, refusal})
 }
 
 func (r *recovery) candidates(lost []lifecycle.Entry, stored map[string]string, engine runner.Engine) (imports []runner.Import) {
 	for _, entry := range lost {
 		switch _, taken := stored[entry.Address]; {
 		case !engine.HasImportBlocks():
-			r.drop(entry.Address, engine.String()+" has no import blocks")
+			r.drop(entry.Address, final(engine.String()+" has no import blocks"))
 		case entry.ID == "" || entry.ID == "none": // random_password would take the latter for the password
-			r.drop(entry.Address, "it has no ID")
+			r.drop(entry.Address, final("it has no ID"))
 		case taken:
-			r.drop(entry.Address, "the state still has the one that it replaced; if that is gone, `state rm` it under `tfagent exec`, and the next plan imports this one")
+			r.drop(entry.Address, final("the state still has the one that it replaced; if that is gone, `state rm` it under `tfagent exec`, and the next plan imports this one"))
 		default:
 			imports = append(imports, runner.Import{Address: entry.Address, ID: entry.ID})
 		}
@@ -95,14 +110,13 @@ func (r *recovery) try(imports []runner.Import) (Plan, error) {
 	return r.plan(imports)
 }
 
-// without drops the imports that objection has something against.
-func (r *recovery) without(imports []runner.Import, objection func(runner.Import) string) []runner.Import {
+func (r *recovery) without(imports []runner.Import, against objection) []runner.Import {
 	return slices.DeleteFunc(slices.Clone(imports), func(each runner.Import) bool {
-		why := objection(each)
-		if why != "" {
-			r.drop(each.Address, why)
+		refusal := against(each)
+		if refusal.Why != "" {
+			r.drop(each.Address, refusal)
 		}
-		return why != ""
+		return refusal.Why != ""
 	})
 }
 
@@ -115,7 +129,7 @@ func mayBeAnImport(err error) bool {
 // good those that are not at fault.
 func (r *recovery) sift(good, suspects []runner.Import, failure error) []runner.Import {
 	if len(suspects) == 1 {
-		r.drop(suspects[0].Address, "the plan fails with it ("+failure.Error()+")")
+		r.drop(suspects[0].Address, runner.Refusal{Why: "the plan fails with it (" + failure.Error() + ")"})
 		return good
 	}
 	for half := range slices.Chunk(suspects, (len(suspects)+1)/2) {
@@ -143,16 +157,16 @@ func (r *recovery) admit(good, more []runner.Import) []runner.Import {
 	return slices.Concat(good, more) // any other error comes again in search
 }
 
-func outOfPlans(runner.Import) string {
-	return "too many plans were needed to find the imports that work"
+func outOfPlans(runner.Import) runner.Refusal {
+	return runner.Refusal{Why: "too many plans were needed to find the imports that work"}
 }
 
-func reasonsIn(refusal *runner.ImportError) func(runner.Import) string {
-	return func(i runner.Import) string { return refusal.Refused[i.Address] }
+func reasonsIn(refusal *runner.ImportError) objection {
+	return func(i runner.Import) runner.Refusal { return refusal.Refused[i.Address] }
 }
 
 // objectionsIn judges imports by the plan that has them.
-func objectionsIn(plan *tfjson.Plan) func(runner.Import) string {
+func objectionsIn(plan *tfjson.Plan) objection {
 	type identity struct{ resourceType, id string }
 	planned, owners := map[string]*tfjson.ResourceChange{}, map[identity][]string{}
 	for _, change := range plan.ResourceChanges {
@@ -161,22 +175,22 @@ func objectionsIn(plan *tfjson.Plan) func(runner.Import) string {
 			planned[change.Address], owners[key] = change, append(owners[key], change.Address)
 		}
 	}
-	return func(i runner.Import) string {
+	return func(i runner.Import) runner.Refusal {
 		change := planned[i.Address]
 		switch {
 		case change == nil || change.Change.Importing == nil:
-			return "it is not among the resources of this plan"
+			return final("it is not among the resources of this plan")
 		case slices.Contains(change.Change.Actions, tfjson.ActionDelete):
-			return "the plan would replace it"
+			return final("the plan would replace it")
 		case idBefore(change) != "" && idBefore(change) != i.ID:
-			return "the provider finds another resource by that ID"
+			return final("the provider finds another resource by that ID")
 		}
 		for _, owner := range owners[identity{change.Type, i.ID}] {
 			if owner != i.Address {
-				return owner + " has the same ID"
+				return final(owner + " has the same ID")
 			}
 		}
-		return ""
+		return runner.Refusal{}
 	}
 }
 

@@ -28,7 +28,7 @@ func planOf(fates map[string]int, imports []runner.Import) (Plan, error) {
 		change := &tfjson.Change{Importing: &tfjson.Importing{}, Before: map[string]any{"id": each.ID}}
 		switch fates[each.Address] {
 		case isRefused:
-			return Plan{}, &runner.ImportError{Refused: map[string]string{each.Address: "no"}}
+			return Plan{}, &runner.ImportError{Refused: map[string]runner.Refusal{each.Address: final("no")}}
 		case failsUnnamed:
 			return Plan{}, &runner.Error{}
 		case isReplaced:
@@ -55,7 +55,7 @@ func TestEveryLostResourceIsImportedOrNamedInFewPlans(t *testing.T) {
 		testenv.Must(t, err)
 		for _, each := range imports {
 			imported := slices.Contains(plan.Recovered, each.Address)
-			named := slices.ContainsFunc(r.dropped, func(d lifecycle.DroppedImport) bool { return d.Address == each.Address })
+			named := slices.ContainsFunc(r.dropped, func(d DroppedImport) bool { return d.Address == each.Address })
 			if imported == named || imported && fates[each.Address] != works || named && fates[each.Address] == works && faults <= 1 {
 				t.Fatalf("seed %d: %s is imported: %t, and named: %t", seed, each.Address, imported, named)
 			}
@@ -69,13 +69,20 @@ func TestWhatCannotBeImportedIsNotTried(t *testing.T) {
 	lost := []lifecycle.Entry{{Address: "a.fine", ID: "1"}, {Address: "a.nameless"}, {Address: "a.replaced", ID: "2"}}
 	var r recovery
 	testenv.Equal(t, "the imports", fmt.Sprint(r.candidates(lost, map[string]string{"a.replaced": "0"}, runner.Engine{Version: "1.5.0"})), "[{a.fine 1}]")
-	testenv.Contains(t, fmt.Sprint(r.dropped), "{a.nameless it has no ID}", "{a.replaced the state still has the one that it replaced")
+	testenv.Contains(t, fmt.Sprint(r.dropped), "{a.nameless {it has no ID true}}", "{a.replaced {the state still has the one that it replaced")
 	testenv.Equal(t, "those of an old engine", len(r.candidates(lost[:1], nil, runner.Engine{Name: "Terraform", Version: "1.4.7"})), 0)
-	testenv.Contains(t, fmt.Sprint(r.dropped), "{a.fine Terraform 1.4.7 has no import blocks}")
+	testenv.Contains(t, fmt.Sprint(r.dropped), "{a.fine {Terraform 1.4.7 has no import blocks true}}")
 }
 
 func TestAResourceThatIsManagedUnderAnotherAddressIsNotImportedTwice(t *testing.T) {
 	imports := []runner.Import{{Address: "thing.old", ID: "1"}, {Address: "thing.new", ID: "1"}}
 	plan, _ := planOf(nil, imports)
-	testenv.Equal(t, "the objection", objectionsIn(plan.decoded)(imports[0]), "thing.new has the same ID")
+	testenv.Equal(t, "the objection", objectionsIn(plan.decoded)(imports[0]).Why, "thing.new has the same ID")
+}
+
+func TestOnlyADropThatMayPassHoldsAPlanUnderContinue(t *testing.T) {
+	for _, isFinal := range []bool{true, false} {
+		plan := Plan{Dropped: []DroppedImport{{"a.b", runner.Refusal{Why: "no", Final: isFinal}}}}
+		testenv.Equal(t, "that it is held", plan.Proposal(nil).Recovers, !isFinal)
+	}
 }

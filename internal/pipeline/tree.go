@@ -50,7 +50,8 @@ func (s Source) treeKey() string {
 	chosen, _ := json.Marshal(struct { // plain data always encodes
 		Source    workspace.Source
 		Variables []workspace.Variable
-	}{settings.Source, settings.Variables})
+		Hooks     []workspace.Hook
+	}{settings.Source, settings.Variables, settings.Hooks})
 	sum := digest.New().Text(s.Spec.Digest, s.Revision, s.Spec.Values.Digest, string(settings.Engine.Name), settings.State.Workspace).Bytes(chosen)
 	return sum.Text(settings.VariableFiles...).Text(settings.State.BackendFiles()...).Text(s.Env...).String()
 }

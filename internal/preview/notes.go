@@ -68,3 +68,11 @@ func (l NoteList) Text() string {
 func (l NoteList) Markdown() []string {
 	return l.lines(func(text string) string { return markdown.Code(logs.Line(text, 300)) }, 20)
 }
+
+// ReportsMarkdown has a paragraph for each report, of about limit bytes together.
+func ReportsMarkdown(reports changes.Reports, limit int) (paragraphs []string) {
+	for _, report := range reports.Within(limit) {
+		paragraphs = append(paragraphs, fmt.Sprintf("The hook %s %s:\n\n%s", markdown.Code(report.Hook), report.Consequence(), markdown.Block("text", report.Text())))
+	}
+	return paragraphs
+}

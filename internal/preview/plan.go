@@ -242,16 +242,18 @@ func (a attempt) prepare(ctx context.Context, config pipeline.Configuration, eng
 	return prepared, a.pipeline.Provide(ctx, prepared, reading.Content.Providers())
 }
 
-// judge fails a plan that a rule denies, as a run would.
+// judge fails a plan that a rule denies or a hook fails, as a run would.
 func judge(settings *workspace.Settings, plan pipeline.Plan, redactor *redact.Redactor) ([]changes.Verdict, Outcome) {
 	if !plan.HasChanges {
 		return nil, Outcome{Planned, lifecycle.NoChanges, "no changes"}
 	}
 	verdicts, counts := gate.Verdicts(settings, gate.Proposal{Summary: plan.Summary, Plan: plan.JSON}, redactor), plan.Summary.Counts.Describe()
-	switch {
+	switch failed := slices.IndexFunc(plan.Reports, changes.Report.Fails); {
 	case slices.ContainsFunc(verdicts, changes.Verdict.Denies):
 		return verdicts, Outcome{Failed, lifecycle.PolicyDenied, counts + ", which a rule denies"}
-	case len(verdicts) > 0:
+	case failed >= 0:
+		return verdicts, Outcome{Failed, lifecycle.HookFailed, counts + ", and " + plan.Reports[failed].String()}
+	case len(verdicts) > 0 || slices.ContainsFunc(plan.Reports, changes.Report.AsksApproval):
 		return verdicts, Outcome{Planned, lifecycle.ApprovalRequired, counts}
 	}
 	return nil, Outcome{Planned, lifecycle.ConfigurationChanged, counts}

@@ -142,10 +142,14 @@ func openEntry(name string, r *row) entry {
 	switch {
 	case p.Reason == lifecycle.PolicyDenied && len(p.Verdicts) > 0:
 		e.rank, e.cells[0] = failing, "**Denied by a rule**"
+	case p.Reason == lifecycle.HookFailed && len(p.Reports) > 0:
+		e.rank, e.cells[0] = failing, "**Failed by a hook**"
 	case p.Phase == preview.Failed:
 		e.rank, e.cells, e.notes = failing, []string{"**Failed**", "-"}, []string{failureNote(p.Reason, p.Message)}
 	case p.Reason == lifecycle.NoChanges:
 		e.rank, e.cells[0] = unchanged, "No changes"
+	case p.Reason == lifecycle.ApprovalRequired && len(p.Verdicts) == 0:
+		e.cells[0] = "Planned; a hook asks for approval"
 	case p.Reason == lifecycle.ApprovalRequired:
 		e.cells[0] = "Planned; a rule asks for approval"
 	}
@@ -153,6 +157,7 @@ func openEntry(name string, r *row) entry {
 		e.cells[0] += "; **destroys**"
 	}
 	e.notes = append(e.notes, preview.Notes(p.DuringApply, p.Verdicts, p.Dependants, p.Warnings).Markdown()...)
+	e.notes = append(e.notes, preview.ReportsMarkdown(p.Reports, maxReports)...)
 	return e
 }
 

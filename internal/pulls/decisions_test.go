@@ -163,6 +163,7 @@ func TestAnyCommentFitsAndKeepsAPlansTextInCode(t *testing.T) {
 		for i := range size.workspaces {
 			result := goodPreview(diffOf(hostile, slices.Repeat([]string{"a.a"}, size.resources)...))
 			result.Warnings, result.Verdicts = []string{hostile}, []changes.Verdict{{Message: hostile}}
+			result.Reports = changes.Reports{{Hook: "scan", Summary: hostile, Failure: hostile, Policy: "Ignore"}}
 			if result.Dependants = []preview.Dependant{{Workspace: "app", Outputs: []string{hostile}}}; i%5 == 4 {
 				result.Outcome = preview.Outcome{Phase: preview.Failed, Reason: hostile, Message: hostile}
 			}
@@ -180,4 +181,14 @@ func TestAnyCommentFitsAndKeepsAPlansTextInCode(t *testing.T) {
 		_, description := p.verdict()
 		testenv.Equal(t, "that the status fits", len(description) <= 140, true)
 	}
+}
+
+func TestACommentShowsWhatTheHooksSay(t *testing.T) {
+	asks, fails := goodPreview(diffOf("+ a", "a.a")), goodPreview(diffOf("+ a", "a.a"))
+	asks.Reason, asks.Reports = lifecycle.ApprovalRequired, changes.Reports{{Hook: "cost", Summary: "+$120 a month", Failure: "failed", Policy: "RequireApproval"}}
+	fails.Outcome = preview.Outcome{Phase: preview.Failed, Reason: lifecycle.HookFailed}
+	fails.Reports = changes.Reports{{Hook: "scan", Summary: "an open bucket", Failure: "failed", Policy: "Fail"}}
+	testenv.Contains(t, channel{name: "prod"}.comment(pullWith(map[string]preview.Result{"app": asks, "net": fails})),
+		"| `app` | Planned; a hook asks for approval", "The hook `cost` asks for approval:\n\n```text\nIt failed\n+$120 a month\n```",
+		"| `net` | **Failed by a hook**", "an open bucket")
 }

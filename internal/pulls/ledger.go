@@ -95,17 +95,21 @@ type previewed struct {
 	Omitted     int                 `json:"omitted,omitempty"`
 	Warnings    []string            `json:"warnings,omitempty"`
 	Verdicts    []changes.Verdict   `json:"verdicts,omitempty"`
+	Reports     changes.Reports     `json:"hooks,omitempty"`
 	Dependants  []preview.Dependant `json:"dependants,omitempty"`
 	DuringApply bool                `json:"duringApply,omitempty"`
 	Scope       lifecycle.Scope     `json:"scope,omitzero"`
 }
+
+// maxReports is how much of the hooks' summaries a comment has for one workspace.
+const maxReports = 6_000
 
 // previewedOf keeps at most limit bytes of the plan's text.
 func previewedOf(result preview.Result, made occasion, limit int) *previewed {
 	const listed = 10
 	p := &previewed{
 		For: made, Tries: 1, Outcome: result.Outcome, Changes: plannedOf(result.Diff), DuringApply: result.DuringApply, Scope: result.Scope,
-		Dependants: result.Dependants,
+		Dependants: result.Dependants, Reports: result.Reports[:min(len(result.Reports), listed)].Within(min(limit, maxReports)),
 	}
 	for _, warning := range result.Warnings[:min(len(result.Warnings), listed)] {
 		p.Warnings = append(p.Warnings, logs.Line(warning, 300))

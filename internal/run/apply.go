@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -27,7 +28,7 @@ const (
 func (r *run) apply(ctx context.Context, ready ready, plan pipeline.Plan) (after outputs.Set, err error) {
 	after = ready.outputs
 	err = r.step(ctx, "apply", lifecycle.ApplyFailed, func() (_ []any, err error) {
-		if err := r.confirm(ctx, ready, plan); err != nil || r.machine.Concluded() {
+		if err := r.confirmWhenReady(ctx, ready, plan); err != nil || r.machine.Concluded() {
 			return nil, err
 		}
 		if err := r.startApply(ctx, ready); err != nil {
@@ -41,12 +42,50 @@ func (r *run) apply(ctx context.Context, ready ready, plan pipeline.Plan) (after
 		}
 		r.machine.ApplyEnded(result.Orderly)
 		after, err = r.verify(ctx, ready, plan, result)
-		if err = cmp.Or(result.Err, err); err == nil {
+		if err = cmp.Or(result.Err, err); err == nil && ready.prepared.HasChecks() && r.machine.AwaitChecks() {
+			err = r.check(ctx, ready, after)
+		}
+		if err == nil {
 			r.machine.Applied(now())
 		}
 		return nil, err
 	})
 	return after, err
+}
+
+// check tries out what an apply has made.
+func (r *run) check(ctx context.Context, ready ready, made outputs.Set) error {
+	if err := r.checkpoint(ctx); err != nil {
+		return err
+	}
+	warnings, err := ready.prepared.Check(ctx, made.JSON())
+	if r.noteWarnings(warnings); err != nil {
+		return fmt.Errorf("the changes are applied and the state is saved, but %w", err)
+	}
+	return nil
+}
+
+// checkAgain is all that is left of a run whose apply has succeeded and whose checks have not.
+func (r *run) checkAgain(ctx context.Context, ready ready) error {
+	return r.step(ctx, "check", lifecycle.InternalError, func() (_ []any, err error) {
+		if err = r.check(ctx, ready, ready.outputs); err == nil {
+			r.machine.Checked(now())
+		}
+		return nil, err
+	})
+}
+
+// confirmWhenReady leaves the last check for last, since what comes before an apply can take long.
+func (r *run) confirmWhenReady(ctx context.Context, ready ready, plan pipeline.Plan) error {
+	confirm := func() (bool, error) {
+		err := r.confirm(ctx, ready, plan)
+		return !r.machine.Concluded(), err
+	}
+	warnings, err := ready.prepared.BeforeApply(ctx, plan, confirm)
+	if r.noteWarnings(warnings); err != nil || r.machine.Concluded() {
+		return err
+	}
+	return r.confirm(ctx, ready, plan)
 }
 
 // confirm reads the workspace and asks the source once more, since planning can take long.
@@ -157,7 +196,7 @@ func (r *run) verify(working context.Context, ready ready, plan pipeline.Plan, r
 	if !result.Orderly {
 		return nil, nil
 	}
-	if missing := r.machine.Verify(reading.Content.IDs); missing.Run != 0 {
+	if missing := r.machine.Verify(reading.Content.IDs).Own(); missing.Run != 0 {
 		r.logDoubtful(missing, reading.Content)
 		return nil, lifecycle.Fail(lifecycle.StateUnsaved, "%s lacks what the engine has just created (%s): check its backend; the log has import blocks",
 			reading.State.Location, lifecycle.Some(missing.Addresses()))

@@ -25,29 +25,37 @@ func (r *run) plan(ctx context.Context, ready ready) (plan pipeline.Plan, err er
 		ready.secrets.note([]byte(plan.Text))
 		r.storeSecrets(ctx, ready.secrets)
 		r.noteWarnings(plan.Warnings)
+		r.noteWarnings(plan.Reports.Ignored())
 		switch {
 		case err != nil:
 		case plan.HasChanges:
 			err = r.judge(ctx, ready.prepared, plan)
 		default:
-			if r.machine.NoChanges(now()); len(plan.Warnings) > 0 {
-				err = r.show(ctx, ready.prepared, plan)
-			}
+			err = r.takeEmptyPlan(ctx, ready, plan)
 		}
 		return []any{"changes", plan.Summary.Counts.Describe()}, err
 	})
 	// The JSON plan can be as large as the state, and the apply does not need it.
-	return pipeline.Plan{Summary: plan.Summary}, err
+	return pipeline.Plan{Summary: plan.Summary, Operation: plan.Operation}, err
+}
+
+func (r *run) takeEmptyPlan(ctx context.Context, ready ready, plan pipeline.Plan) error {
+	if ready.prepared.HasChecks() && r.machine.OwesChecks() {
+		if err := r.check(ctx, ready, ready.outputs); err != nil {
+			return err
+		}
+	}
+	if r.machine.NoChanges(now()); len(plan.Warnings)+len(plan.Reports) == 0 {
+		return nil
+	}
+	return r.show(ctx, ready.prepared, plan)
 }
 
 func (r *run) makePlan(ctx context.Context, ready ready) (pipeline.Plan, error) {
 	record, settings := r.machine.Record(), r.session.Seen.Spec.Settings
 	oneOff, _ := record.OneOff()
 	operation := pipeline.Operation{Destroy: record.Destroying(), RefreshOnly: oneOff.RefreshOnly, Targets: oneOff.Targets, Replace: oneOff.Replace}
-	if ready.prepared.Restored {
-		return ready.prepared.Inspect(ctx, pipeline.Plan{HasChanges: true, Operation: operation})
-	}
-	plan, err := ready.prepared.PlanRecovering(ctx, ready.backend, operation, record.Lost(), ready.ids)
+	plan, err := ready.prepared.PlanRecovering(ctx, ready.backend, operation, pipeline.Loss{Entries: record.Lost(), Stored: ready.ids})
 	if err == nil {
 		r.tellOfImports(plan)
 	}
@@ -71,7 +79,7 @@ func (r *run) tellOfImports(plan pipeline.Plan) {
 		r.console.Log.Info("the plan imports a resource that was created and not stored", "resource", address)
 	}
 	for i, dropped := range plan.Dropped {
-		why := logs.Line(r.console.Redactor.Text(dropped.Why), 300)
+		why := logs.Line(r.console.Redactor.Text(dropped.Refusal.Why), 300)
 		if r.console.Log.Warn("a resource that was created and not stored is not imported", "resource", dropped.Address, "why", why); i < inStatus {
 			r.machine.Warn(fmt.Sprintf("tfagent adds no import of %s, since %s", dropped.Address, why))
 		}
@@ -82,7 +90,7 @@ func (r *run) tellOfImports(plan pipeline.Plan) {
 }
 
 func (r *run) askGates(plan pipeline.Plan) lifecycle.Verdict {
-	proposal := gate.Proposal{Summary: plan.Summary, Plan: plan.JSON, Consent: r.machine.Consent(), Now: now()}
+	proposal := gate.Proposal{Summary: plan.Summary, Plan: plan.JSON, Reports: plan.Reports, Consent: r.machine.Consent(), Now: now()}
 	return gate.Decide(proposal, gate.Gates(r.session.Seen.Spec.Settings)...)
 }
 
@@ -121,8 +129,8 @@ func (r *run) show(ctx context.Context, prepared pipeline.Prepared, plan pipelin
 	if prepared.Restored {
 		return nil
 	}
-	// A check can start to fail while the same plan waits.
-	if _, repeated := record.Plan(); repeated && len(plan.Warnings) == 0 {
+	// A check can start to fail while the same plan waits, and a hook can change its mind.
+	if _, repeated := record.Plan(); repeated && len(plan.Warnings)+len(r.session.Seen.Spec.Settings.Hooks) == 0 {
 		if stillStored, err := r.workspace.Store.Has(ctx, record.Facts().Diff); stillStored || err != nil {
 			return err
 		}

@@ -33,17 +33,13 @@ type openState struct {
 }
 
 // StateOptions are those that every writer of the state shares. The caller adds Saving, Stop and Warn.
-func (w *Workspace) StateOptions(config pipeline.Configuration, record lifecycle.Record) state.Options {
-	const (
-		perRun   = 2 // the state that it finds, and the one that it leaves
-		mostKept = 100
-	)
+func (w *Workspace) StateOptions(config pipeline.Configuration) state.Options {
 	settings := config.Source.Spec.Settings.State
-	limit := int(settings.HistoryLimit)
-	if settings.Backup != nil { // no snapshot is pruned before its backup
-		limit = max(limit, min(record.Facts().Backup.Count+perRun, mostKept))
+	options := state.Options{Labels: state.Labels(config.Backend()), HistoryLimit: int(settings.HistoryLimit), Patience: w.env.LeaseDuration * 2 / 3}
+	if settings.Backup != nil {
+		options.BackupDestination = backup.FolderOf(*settings.Backup, w.Name).Destination()
 	}
-	return state.Options{Labels: state.Labels(config.Backend()), HistoryLimit: limit, Patience: w.env.LeaseDuration * 2 / 3}
+	return options
 }
 
 // loadState moves to the Lease of the state that the settings name, and reads it if that takes no engine.
@@ -52,7 +48,7 @@ func (r *run) loadState(ctx context.Context, config pipeline.Configuration, dir 
 		if err := r.moveToState(ctx, config); err != nil {
 			return nil, err
 		}
-		options := r.workspace.StateOptions(config, r.machine.Record())
+		options := r.workspace.StateOptions(config)
 		options.Saving, options.Stop, options.Warn = r.saving, r.stop, func(err error) { r.warn("the state has no snapshot", err) }
 		opened = openState{dir: dir, backend: state.Open(r.access(dir), options)}
 		found, known, err := opened.backend.Load(ctx)

@@ -28,6 +28,14 @@ func (r *run) steps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err = r.carryOut(ctx, config, dir); err != nil {
+		r.afterFailure(ctx, config, err)
+	}
+	return err
+}
+
+// carryOut is the steps that have a configuration.
+func (r *run) carryOut(ctx context.Context, config pipeline.Configuration, dir *workdir.Dir) error {
 	engine, err := r.install(ctx, config)
 	if err != nil {
 		return err
@@ -40,7 +48,12 @@ func (r *run) steps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	plan, err := r.plan(ctx, ready)
+	var plan pipeline.Plan
+	if r.machine.OnlyChecks() {
+		err = r.checkAgain(ctx, ready)
+	} else {
+		plan, err = r.plan(ctx, ready)
+	}
 	if err != nil {
 		return err
 	}
@@ -52,6 +65,24 @@ func (r *run) steps(ctx context.Context) error {
 		}
 	}
 	return r.publishOutputs(ctx, outputs)
+}
+
+// afterFailure is not for a run that a person, a signal or another holder has ended. One that has run out
+// of time or memory gets a few seconds for it.
+func (r *run) afterFailure(ctx context.Context, config pipeline.Configuration, err error) {
+	const afterStop = 10 * time.Second
+	reason, stopped := explain.Reason(err), ctx.Err() != nil
+	if reason == lifecycle.Superseded || reason == lifecycle.SuspendRequested || reason == lifecycle.Cancelled || reason == lifecycle.LeaseLost ||
+		stopped && reason != lifecycle.TimedOut && reason != lifecycle.OutOfMemory {
+		return
+	}
+	if stopped {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(r.saving, afterStop)
+		defer cancel()
+	}
+	failure := r.tidyOutcome(lifecycle.Outcome{Phase: lifecycle.Failed, Reason: reason, Message: err.Error()})
+	r.noteWarnings(r.workspace.Pipeline.AfterFailure(ctx, config, r.console, failure, stopped))
 }
 
 // step times and logs a part of the run, and then stores the record if the part has changed something

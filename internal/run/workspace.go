@@ -34,6 +34,8 @@ type Environment struct {
 	Log                        *slog.Logger
 	Metrics                    *metrics.Metrics
 	Reporters                  []report.Reporter
+
+	stores backup.Stores
 }
 
 // Workspace is one workspace in this process, with what stays warm between its runs. One goroutine at
@@ -63,7 +65,7 @@ func (e *Environment) Workspace(name string, options observe.Options) *Workspace
 	w.Leases = &Leases{name: w.Name, env: e, log: w.Log, announcer: w.Announcer, stores: map[lifecycle.Address]*statestore.Store{}}
 	w.Outputs = &Outputs{name: w.Name, client: e.Client, store: w.Store, dir: e.OutputsDir}
 	w.Interrupter = &Interrupter{reader: w.Reader, changed: make(chan struct{}, 1)}
-	w.Backups = backup.Keeper{Client: e.Client, States: e.States, Name: w.Name, Log: w.Log}
+	w.Backups = backup.Keeper{Client: e.Client, States: e.States, Stores: &e.stores, Name: w.Name, Log: w.Log}
 	return w
 }
 

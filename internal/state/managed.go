@@ -68,7 +68,7 @@ func (m *managed) snapshot(ctx context.Context, cause statestore.Cause) error {
 		return err
 	}
 	m.stored.Snapshot = m.stored.Digest
-	return m.access.Lock.Prune(ctx, m.options.HistoryLimit)
+	return m.access.Lock.PruneBackedUp(ctx, m.options.HistoryLimit, m.options.BackupDestination)
 }
 
 func (m *managed) Attach(ctx context.Context, prepared pipeline.Prepared) (Reading, error) {

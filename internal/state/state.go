@@ -82,6 +82,8 @@ type Options struct {
 	// Labels go on a Managed state's Secrets.
 	Labels       map[string]string
 	HistoryLimit int
+	// BackupDestination is set if snapshots are not to be pruned before they are there.
+	BackupDestination string
 	// Cause is that of the snapshot of what the engine writes. The default is statestore.Applied.
 	Cause statestore.Cause
 	// Saving outlasts the engine, for as long as there is time to save its state.

@@ -156,3 +156,11 @@ func TestAPlansPageSaysWhatHasBecomeOfIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAHooksSummaryIsShownAsText(t *testing.T) {
+	var c planChanges
+	c.diff.Reports = changes.Reports{{Hook: "scan", Summary: "<script>1 finding", Failure: "failed", Policy: "RequireApproval"}}
+	var page strings.Builder
+	testenv.Must(t, changesView(c).Render(t.Context(), &page))
+	testenv.Contains(t, page.String(), "The hook scan asks for approval", "&lt;script&gt;1 finding")
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/names"
+	"github.com/tfagent/tfagent/internal/tf/changes"
 )
 
 // look is how a phase is shown: never by its colour alone.
@@ -204,4 +205,16 @@ func countTone(word string) string {
 		return "muted"
 	}
 	return map[byte]string{'+': "added", '~': "changed", '-': "removed"}[word[0]]
+}
+
+func reportTone(report changes.Report) string {
+	switch {
+	case report.Fails():
+		return "bad"
+	case report.AsksApproval():
+		return "ask"
+	case report.Failure != "":
+		return "warn"
+	}
+	return "idle"
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/client"
 	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/markdown"
 	"github.com/tfagent/tfagent/internal/tf/changes"
@@ -19,6 +20,7 @@ const (
 	maxRows      = 100
 	maxTable     = 12_000
 	maxWarnings  = 4_000
+	maxReports   = 6_000
 	maxOperation = 500
 )
 
@@ -35,7 +37,7 @@ func Diff(to io.Writer, diff client.Diff) error {
 	if len(diff.Warnings) > 0 {
 		text += "\n" + warnings(diff)
 	}
-	if diff.Operation != "" {
+	if text += diff.Reports.Text(); diff.Operation != "" {
 		text += fmt.Sprintf("\nThis is not an ordinary plan: %s.\n", diff.Operation)
 	}
 	if diff.Plan != "" {
@@ -65,6 +67,11 @@ func DiffMarkdown(to io.Writer, diff client.Diff) error {
 	fmt.Fprintf(&out, "### Plan for %s: %s\n\n", markdown.Code(diff.Workspace), markdown.Code(diff.Counts.Describe()))
 	if diff.Operation != "" {
 		fmt.Fprintf(&out, "This is not an ordinary plan: %s.\n\n", markdown.Code(logs.Shorten(diff.Operation, maxOperation)))
+	}
+	for _, paragraph := range preview.ReportsMarkdown(diff.Reports, maxReports) {
+		if out.Len()+len(paragraph) < maxTable {
+			out.WriteString(paragraph + "\n")
+		}
 	}
 	if len(diff.Resources) > 0 {
 		out.WriteString("| Resource | Action |\n|---|---|\n")

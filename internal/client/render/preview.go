@@ -24,7 +24,7 @@ func Preview(to io.Writer, result preview.Result) error {
 	if notes := notesOf(result).Text(); notes != "" {
 		text += "\n" + notes
 	}
-	_, err := io.WriteString(Terminal(to), text)
+	_, err := io.WriteString(Terminal(to), text+result.Reports.Text())
 	return err
 }
 
@@ -42,7 +42,7 @@ func PreviewMarkdown(to io.Writer, result preview.Result) error {
 	if result.Phase == preview.Failed {
 		out.WriteString(block("text", string(result.Reason)+": "+result.Message) + "\n")
 	}
-	for _, note := range notesOf(result).Markdown() {
+	for _, note := range append(notesOf(result).Markdown(), preview.ReportsMarkdown(result.Reports, maxReports)...) {
 		if out.Len()+len(note) < maxTable {
 			out.WriteString(note + "\n")
 		}

@@ -27,6 +27,7 @@ const (
 	callChange  call = "changing a resource"
 	callStore   call = "writing the state"
 	callVerify  call = "reading the state back"
+	callCheck   call = "the smoke test"
 	callOutputs call = "publishing the outputs"
 	itsEnd      call = "its end"
 )

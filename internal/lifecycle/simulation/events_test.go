@@ -66,7 +66,7 @@ func agentGoesOn(w *world, m *member, choice int) string {
 		index = other
 	}
 	until, _ := pick(choice/24, callRead, callRecord, callStatus, callResolve, callFetch, callState, callPlan, callSave,
-		callConfirm, callConfirm, callFence, callLock, callChange, callChange, callStore, callStore, callVerify, callOutputs)
+		callConfirm, callConfirm, callFence, callLock, callChange, callChange, callStore, callStore, callVerify, callCheck, callOutputs)
 	if m.agents[index] == nil && index != pod && w.scenario.Remote && choice%5 != 0 {
 		w.askSource(m, &m.servers[index])
 	}
@@ -326,7 +326,7 @@ func (w *world) lose(m *member, object string) {
 	case "record":
 		s.record, t.recordLost = lifecycle.Record{}, t.recordLost || len(m.cloud) > 0
 		s.recordVersion++
-		t.cancelled, t.rejected, t.failed, t.applies, t.edited, t.renamed = nil, nil, nil, nil, false, false
+		t.cancelled, t.rejected, t.failed, t.applies, t.edited, t.renamed, t.unchecked = nil, nil, nil, nil, false, false, false
 		for i := range m.cloud {
 			m.cloud[i].named = false
 		}

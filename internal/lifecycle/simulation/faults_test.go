@@ -59,7 +59,10 @@ func TestTheSimulationCatchesFaultsThatArePutBack(t *testing.T) {
 			{"edit.go", "r.review = StateEdited", "r.review += \"\""},
 		}},
 		{"an apply forgets what it imports", nothingForgot, []replacement{
-			{"apply.go", ", Entries: a.imported()}", "}"},
+			{"apply.go", ", Entries: a.inherited()}", "}"},
+		}},
+		{"an empty plan skips the smoke test", earned, []replacement{
+			{"check.go", "return a.record.Partial() &&", "return false &&"},
 		}},
 		{"a new cluster asks no backup", lostMemory, []replacement{
 			{"verdict.go", "Unrestored: a.unrestored,", ""},

@@ -67,6 +67,14 @@ func (r *run) steps() error {
 	if err := r.loadState(); err != nil {
 		return err
 	}
+	if r.machine.OnlyChecks() {
+		if err := r.check(); err != nil {
+			return err
+		}
+		r.machine.Checked(r.world.now)
+		r.world.witnessRecheck(r.member, r.inputs)
+		return r.publishOutputs()
+	}
 	p, err := r.plan()
 	if err == nil && !r.machine.Concluded() {
 		err = r.apply(p)
@@ -75,6 +83,14 @@ func (r *run) steps() error {
 		return err
 	}
 	return r.publishOutputs()
+}
+
+func (r *run) check() error {
+	if err := cmp.Or(r.checkpoint(), r.agent.try(callCheck, lifecycle.HookFailed)); err != nil {
+		return err
+	}
+	r.member.witness.unchecked = false
+	return nil
 }
 
 func (r *run) checkpoint() error {
@@ -186,6 +202,11 @@ func (r *run) plan() (plan, error) {
 		p = m.witness.plans[saved.ID].plan
 	}
 	if len(p.actions) == 0 {
+		if w.scenario.Checked && r.machine.OwesChecks() {
+			if err := r.check(); err != nil {
+				return p, err
+			}
+		}
 		r.machine.NoChanges(w.now)
 		m.witness.finished(p)
 		return p, r.checkpoint()
@@ -319,7 +340,11 @@ func (r *run) apply(p plan) error {
 	orderly, err := r.runEngine(p)
 	a.applying = false
 	r.machine.ApplyEnded(orderly)
-	if err = cmp.Or(err, r.verify(p, before, orderly, err)); err == nil {
+	if err = cmp.Or(err, r.verify(p, before, orderly, err)); err == nil && w.scenario.Checked && r.machine.AwaitChecks() {
+		m.witness.applied = &p
+		err = r.check()
+	}
+	if err == nil {
 		r.machine.Applied(w.now)
 		m.witness.finished(p)
 	} else if a.stop == nil && !p.oneOff {
@@ -405,7 +430,7 @@ func (r *run) verify(p plan, before *state, orderly bool, applyErr error) error 
 	if !orderly {
 		return nil
 	}
-	if missing := r.machine.Verify(r.state.idsByAddress); missing.Run != 0 {
+	if missing := r.machine.Verify(r.state.idsByAddress).Own(); missing.Run != 0 {
 		return lifecycle.Fail(lifecycle.StateUnsaved, "the state lacks %s", strings.Join(missing.Addresses(), ", "))
 	}
 	if applyErr == nil && r.state == before && p.summary().Counts.Destroy > 0 {

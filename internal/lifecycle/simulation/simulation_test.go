@@ -53,7 +53,7 @@ func generate(seed int) (h history) {
 	s.Policy, _ = pick(random.Int(), workspace.Automatic, workspace.Manual)
 	s.Configured, s.Remote, s.Prompt, s.Serialised = oneIn(3), !oneIn(3), oneIn(2), oneIn(64)
 	s.Unbounded, s.Overridable, s.Limited, s.Doomed = s.Remote && oneIn(3), oneIn(3), oneIn(4), oneIn(3)
-	s.BackedUp, s.Imports = !s.Configured && s.Shape == alone && oneIn(3), oneIn(2)
+	s.BackedUp, s.Imports, s.Checked = !s.Configured && s.Shape == alone && oneIn(3), oneIn(2), oneIn(3)
 	if !oneIn(4) { // most start from workspaces that have been applied
 		for member := range 3 {
 			h.events = append(h.events, event{agentsWork, 0, 0}, event{personApproves, member, 1})

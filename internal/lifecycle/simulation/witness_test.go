@@ -59,6 +59,9 @@ type witness struct {
 
 	// synced is the last plan that was empty or applied whole, until another apply starts.
 	synced *plan
+	// unchecked is set from the start of an apply until the smoke test has passed. applied is the plan that awaits that.
+	unchecked bool
+	applied   *plan
 	// recordLost and stateLost are set from a deletion until a person has gone on, or an engine has
 	// written the state again.
 	recordLost, stateLost bool
@@ -251,9 +254,18 @@ func (w *world) witnessApply(a *agent, objection *violation, p plan, id string) 
 	}
 	t.void(id)
 	if a.stop == nil { // else the engine is not even started
-		t.synced, t.left = nil, false
+		t.synced, t.left, t.applied, t.unchecked = nil, false, nil, w.scenario.Checked && !p.destroy && m.stored.record.Writer() == a.lockID
 	}
 	w.coverage.applies++
+}
+
+// witnessRecheck is called when a run that has made no plan takes the workspace to be in sync.
+func (w *world) witnessRecheck(m *member, current inputs) {
+	if applied := m.witness.applied; applied == nil || applied.partial || applied.inputs != current {
+		w.violate(m, earned, "is InSync by its smoke test alone")
+	} else {
+		m.witness.finished(*applied)
+	}
 }
 
 func (m *member) isApplying() bool {
@@ -345,6 +357,9 @@ func (w *world) witnessStatus(m *member) {
 	if t.synced == nil || t.synced.destroy {
 		w.violate(m, earned, "is InSync with no plan that was empty or applied")
 		return
+	}
+	if t.unchecked && status.Available == "true" {
+		w.violate(m, earned, "is available with no smoke test since its apply")
 	}
 	claimed, made := w.inputsAt(m, status.Revision), t.synced.inputs
 	sameFiles := strings.HasPrefix(status.ObservedDigest, fmt.Sprintf("# files %d,", made.files))

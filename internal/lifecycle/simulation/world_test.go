@@ -44,8 +44,8 @@ type scenario struct {
 	Prompt bool
 	// Overridable, Limited and Doomed are how those settings start.
 	Overridable, Limited, Doomed bool
-	// BackedUp sets state.backup, and Imports lets the provider import.
-	BackedUp, Imports bool
+	// BackedUp sets state.backup, Imports lets the provider import, and Checked adds an AfterApply hook.
+	BackedUp, Imports, Checked bool
 	// Serialised takes each record through its stored form, which is slow.
 	Serialised bool
 }

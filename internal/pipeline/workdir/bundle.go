@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -174,4 +175,38 @@ func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root) error {
 			return err
 		}
 	}
+}
+
+// MarkWritten calls write, and then makes sure that no file which that has added or replaced passes for
+// one of the source's, as a moved or copied one can. A bundle would leave it out.
+func (d *Dir) MarkWritten(write func() error) error {
+	eachPristine := func(visit func(path string, info fs.FileInfo) error) error {
+		return filepath.WalkDir(d.Tree(), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			info, err := entry.Info()
+			if err != nil || !info.ModTime().Equal(Pristine) {
+				return err
+			}
+			return visit(path, info)
+		})
+	}
+	before := map[string]fs.FileInfo{}
+	err := eachPristine(func(path string, info fs.FileInfo) error {
+		before[path] = info
+		return nil
+	})
+	if err == nil {
+		err = write()
+	}
+	if err != nil {
+		return err
+	}
+	return eachPristine(func(path string, info fs.FileInfo) error {
+		if was := before[path]; was != nil && os.SameFile(was, info) && was.Size() == info.Size() && was.Mode() == info.Mode() {
+			return nil
+		}
+		return os.Chtimes(path, time.Time{}, Pristine.Add(time.Second))
+	})
 }

@@ -111,7 +111,7 @@ func (f *Folder) Connect(ctx context.Context, cluster *kube.Client, namespace st
 // call makes a request. Its error says what to do, and holds no credential. right is what the request needs.
 func (f *Folder) call(right, object string, request func(minio.Core) error) (err error) {
 	for _, client := range f.clients {
-		if err = request(client); minio.ToErrorResponse(err).StatusCode != http.StatusForbidden {
+		if err = request(client); answerTo(err).StatusCode != http.StatusForbidden {
 			break
 		}
 	}
@@ -122,27 +122,35 @@ func (f *Folder) call(right, object string, request func(minio.Core) error) (err
 		err = call.Err
 	}
 	return &refusal{
-		text:   fmt.Sprintf("%s on %s%s: %s (%s)", right, f, object, strings.TrimSuffix(logs.Line(f.redactor.Text(err.Error()), 300), "."), adviceOn(err, right)),
-		status: minio.ToErrorResponse(err).StatusCode,
+		text:  fmt.Sprintf("%s on %s%s: %s (%s)", right, f, object, strings.TrimSuffix(logs.Line(f.redactor.Text(err.Error()), 300), "."), adviceOn(err, right)),
+		cause: err,
 	}
 }
 
-// refusal is a request that has failed. status is 0 if the store did not answer.
+// refusal is a request that has failed.
 type refusal struct {
-	text   string
-	status int
+	text  string
+	cause error
 }
 
 func (r *refusal) Error() string { return r.text }
+func (r *refusal) Unwrap() error { return r.cause }
 
-func hasStatus(err error, status int) bool {
-	refused, found := errors.AsType[*refusal](err)
-	return found && refused.status == status
+// answerTo is empty unless the store has answered.
+func answerTo(err error) minio.ErrorResponse {
+	answer, _ := errors.AsType[minio.ErrorResponse](err)
+	return answer
+}
+
+// RulesOutWriting reports a failed listing that shows more than a credential without that right, or a store that is out of reach from here.
+func RulesOutWriting(err error) bool {
+	answer := answerTo(err)
+	return errors.Is(err, http.ErrSchemeMismatch) || answer.StatusCode/100 == 4 && answer.Code != minio.AccessDenied && answer.StatusCode != http.StatusTooManyRequests
 }
 
 func adviceOn(err error, right string) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	switch answer := minio.ToErrorResponse(err); {
+	switch answer := answerTo(err); {
 	case answer.Code == minio.NoSuchBucket:
 		return "create the bucket, or correct state.backup.url"
 	case answer.Code == minio.NoSuchKey:
@@ -173,7 +181,7 @@ func (f *Folder) put(ctx context.Context, object string, data []byte) error {
 			base64.StdEncoding.EncodeToString(weak[:]), hex.EncodeToString(strong[:]), options)
 		return err
 	})
-	if hasStatus(err, http.StatusPreconditionFailed) {
+	if answerTo(err).StatusCode == http.StatusPreconditionFailed {
 		return nil
 	}
 	return err
@@ -210,7 +218,8 @@ func (f *Folder) List(ctx context.Context) (backups []Backup, err error) {
 		}
 		return true
 	})
-	slices.SortFunc(backups, compare)
+	isCurrent := func(b Backup) int { return strings.Count(b.Keys, f.Keys()) } // of a snapshot's backups, that one is last
+	slices.SortFunc(backups, func(a, b Backup) int { return cmp.Or(compare(a, b), isCurrent(a)-isCurrent(b)) })
 	return backups, err
 }
 

@@ -21,6 +21,7 @@ import (
 type Keeper struct {
 	Client *kube.Client
 	States *statestore.Cluster
+	Stores *Stores
 	Name   lifecycle.Name
 	Log    *slog.Logger
 }
@@ -65,14 +66,16 @@ func (k Keeper) send(ctx context.Context, settings workspace.Backup, record life
 		started := time.Now()
 		history, err := prepare()
 		if err == nil {
-			err = folder.send(ctx, snapshot, write, history)
+			err = k.Stores.inTurn(ctx, settings.Endpoint, func() error { return folder.send(ctx, snapshot, write, history) })
 		}
 		if err == nil {
 			k.Log.Info("backed the state up", "snapshot", snapshot.ID, "to", folder.String(), "took", time.Since(started))
 		}
 		return err
 	})
-	if len(owed) == 0 {
+	if debt := record.Unsnapshotted(); err == nil && debt.Count > 0 {
+		return debt, errors.New(debt.Problem)
+	} else if len(owed) == 0 {
 		return lifecycle.BackupDebt{}, err
 	}
 	return lifecycle.BackupDebt{Count: len(owed), Since: owed[len(owed)-1].Time, Problem: logs.Line(err.Error(), 1000)}, err

@@ -102,10 +102,10 @@ func TestAKeyFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 
 // The names are a stored format.
 func TestANameSaysWhatItIsOfAndNamesSortByAge(t *testing.T) {
-	const name = "20300102T030405.000Z_41-0a1b2c3d_Applied_9f8e7d"
+	const name = "20300102T030405.000Z_41-0a1b2c3d_Applied_5e6f7a8b_9f8e7d"
 	found, isBackup := parseName(name + ".tfstate.gz.age")
 	taken := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	testenv.Equal(t, "the backup", found, Backup{statestore.Snapshot{ID: "41-0a1b2c3d", Serial: 41, Cause: statestore.Applied, Time: taken}, "9f8e7d"})
+	testenv.Equal(t, "the backup", found, Backup{statestore.Snapshot{ID: "41-0a1b2c3d", Serial: 41, Cause: statestore.Applied, Lineage: "5e6f7a8b", Time: taken}, "9f8e7d"})
 	testenv.Equal(t, "its name", fmt.Sprint(found.Name(), isBackup), name+"true")
 	for _, other := range []string{name, name + ".history.json.gz.age", "inner/" + name + ".tfstate.gz.age"} {
 		_, isBackup := parseName(other)

@@ -8,9 +8,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/tfagent/tfagent/internal/system/proc"
 )
 
 // The percentages of the limit at which a Guard acts.
@@ -28,6 +29,8 @@ const (
 	// limit is, so that a process which grows by fastestGrowth bytes a second is caught.
 	sampleInterval, shortestInterval = 100 * time.Millisecond, 2 * time.Millisecond
 	fastestGrowth                    = 2 << 30
+	// A command that has just started is measured every earlyInterval, or a short one would be missed.
+	earlyInterval, early = 25 * time.Millisecond, 250 * time.Millisecond
 	// afterKill is the time that the kernel gets to take back a killed process's memory.
 	afterKill = 250 * time.Millisecond
 )
@@ -42,7 +45,9 @@ type Error struct {
 
 func (e *Error) Error() string {
 	advice := "raise the container's memory limit, or lower engine.parallelism"
-	if e.Runs > 1 {
+	if e.Runs == 1 && e.Engine < e.Container.Used/4 {
+		advice = "raise the container's memory limit, or keep --work-dir and --cache-dir out of memory-backed volumes"
+	} else if e.Runs > 1 {
 		advice = fmt.Sprintf("raise the container's memory limit, or lower --concurrency, since %d runs were under way", e.Runs)
 	}
 	return fmt.Sprintf("the container was using %s, with %s for this run's engine and providers: %s", e.Container, mebibytes(e.Engine), advice)
@@ -60,12 +65,15 @@ type Guard struct {
 	watching bool
 	// nextKill and nextTrim are the earliest times for those.
 	nextKill, nextTrim time.Time
+	// lastStart is that of the latest command, and started wakes the watch for it.
+	lastStart time.Time
+	started   chan struct{}
 }
 
 // NewGuard returns a Guard that stops an engine at a percentage of the limit. At 100 it only measures.
 func NewGuard(threshold int) *Guard {
 	own := sync.OnceValue(func() cgroup { return findCgroup("/") })
-	g := &Guard{threshold: threshold, read: func() Reading { return own().read() }, measure: familyOf, kill: kill, runs: map[*Run]bool{}}
+	g := &Guard{threshold: threshold, read: func() Reading { return own().read() }, measure: familyOf, kill: proc.Kill, runs: map[*Run]bool{}, started: make(chan struct{}, 1)}
 	if threshold >= 100 {
 		g.read = func() Reading { return Reading{} }
 	}
@@ -123,9 +131,16 @@ func Follow(ctx context.Context, leader func() int) (end func() (killed bool)) {
 		r.guard.mu.Lock()
 		defer r.guard.mu.Unlock()
 		r.leader, r.family, r.killed, killed = leader, family{}, false, r.killed
+		if leader != nil {
+			r.guard.lastStart = time.Now()
+		}
 		return killed
 	}
 	swap(leader)
+	select {
+	case r.guard.started <- struct{}{}:
+	default:
+	}
 	return func() bool { return swap(nil) }
 }
 
@@ -156,14 +171,20 @@ func (g *Guard) watch() {
 			g.mu.Unlock()
 			return
 		}
-		reading, now := g.read(), time.Now()
-		if now.Sub(sampled) >= sampleInterval {
+		reading, now, interval := g.read(), time.Now(), sampleInterval
+		if now.Sub(g.lastStart) < early {
+			interval = earlyInterval
+		}
+		if now.Sub(sampled) >= interval {
 			sampled = now
 			g.sample()
 		}
 		g.act(reading, now)
 		g.mu.Unlock()
-		time.Sleep(g.interval(reading))
+		select {
+		case <-g.started:
+		case <-time.After(min(interval, g.interval(reading))):
+		}
 	}
 }
 
@@ -196,7 +217,7 @@ func (g *Guard) sample() (largest *Run) {
 func (g *Guard) act(reading Reading, now time.Time) {
 	if reading.reaches(g.threshold-crowdedBelow) && now.After(g.nextTrim) { // our own garbage must not cost a run
 		g.nextTrim = now.Add(5 * time.Second)
-		go debug.FreeOSMemory()
+		go proc.Rest()
 	}
 	desperate := reading.reaches(max(lastResort, g.threshold)) && now.After(g.nextKill)
 	if !reading.reaches(g.threshold) || g.isStopping() && !desperate {
@@ -210,8 +231,8 @@ func (g *Guard) act(reading Reading, now time.Time) {
 		largest.stopped = true
 		largest.stop(&Error{Container: reading, Engine: largest.family.total, Runs: len(g.runs)})
 	}
-	// If that is a provider or a provisioner, the engine lives to write its state.
-	if desperate {
+	// If that is a provider or a provisioner, the engine lives to write its state. One that holds next to nothing is not worth that.
+	if desperate && largest.family.total*100 >= reading.Limit*(100-lastResort) {
 		largest.killed, g.nextKill = true, now.Add(afterKill)
 		g.kill(largest.family.largest)
 	}
@@ -219,7 +240,7 @@ func (g *Guard) act(reading Reading, now time.Time) {
 
 func (g *Guard) isStopping() bool {
 	for r := range g.runs {
-		if r.stopped {
+		if r.stopped && r.leader != nil {
 			return true
 		}
 	}

@@ -108,3 +108,19 @@ func TestAFamilyHasTheMemoryOfEveryDescendant(t *testing.T) {
 	testenv.Must(t, input.Close())
 	testenv.Must(t, command.Wait())
 }
+
+func TestTheNextIsStoppedOnceTheLastHasNoEngineAndATinyOneIsNeverKilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newContainer(DefaultThreshold)
+		first, endFirst := c.start(t, 1)
+		second, _ := c.start(t, 2)
+		testenv.Contains(t, c.at(900, 30), "stop 1")
+		endFirst()
+		first.End()
+		acts := c.at(985, 5) // which no engine holds now
+		testenv.Contains(t, acts, "stop 2", "memory-backed volumes")
+		testenv.Lacks(t, acts, "kill")
+		second.End()
+		c.at(0, 0)
+	})
+}

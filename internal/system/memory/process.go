@@ -47,10 +47,3 @@ func childrenOf(pid int) (children []int) {
 	}
 	return children
 }
-
-func kill(pid int) {
-	if process, err := os.FindProcess(pid); err == nil {
-		_ = process.Kill() // it may have just ended
-		_ = process.Release()
-	}
-}

@@ -12,6 +12,14 @@ import (
 // KillGroupOnCancel leaves the command to be killed alone.
 func KillGroupOnCancel(*exec.Cmd) {}
 
+func ownGroup(*exec.Cmd) {}
+
+// TerminateGroup does nothing.
+func TerminateGroup(int) {}
+
+// Kill does nothing.
+func Kill(int) {}
+
 // KillGroup does nothing.
 func KillGroup(int) {}
 

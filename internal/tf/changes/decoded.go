@@ -142,7 +142,7 @@ func (d *decoder) compare(address string, path []string, was, is string) {
 	}
 	switch {
 	case before.isText() && after.isText():
-		change.Diff = lineDiff(redactLines(string(before.data), d.redactor), redactLines(string(after.data), d.redactor))
+		change.Diff = lineDiff(Redacted(string(before.data), d.redactor), Redacted(string(after.data), d.redactor))
 	case before.encoding == "":
 		change.Diff = "+ " + after.describe() + "\n"
 	default:
@@ -164,7 +164,8 @@ func lineDiff(before, after string) string {
 	return cmp.Or(text.String(), "  (only redacted text, line ends or the compression changed)\n")
 }
 
-func redactLines(text string, redactor *redact.Redactor) string {
+// Redacted is text of many lines without its secrets, also those that span lines.
+func Redacted(text string, redactor *redact.Redactor) string {
 	lines := redact.Lines{Redactor: redactor}
 	var redacted strings.Builder
 	for line := range strings.Lines(text) {

@@ -24,6 +24,7 @@ type Diff struct {
 	// Warnings are the engine's, with the checks that have failed.
 	Warnings []string  `json:"warnings,omitempty"`
 	Verdicts []Verdict `json:"verdicts,omitempty"`
+	Reports  Reports   `json:"hooks,omitempty"`
 	// Text is the engine's own rendering.
 	Text string `json:"text"`
 }
@@ -39,7 +40,7 @@ func (v Verdict) Denies() bool { return v.Action == "Deny" }
 
 // NewDiff describes a plan. plan is its JSON form, or nil if that was not needed.
 func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor *redact.Redactor) Diff {
-	diff := Diff{Run: run, Counts: summary.Counts, Resources: []Resource{}, Text: redactLines(text, redactor)}
+	diff := Diff{Run: run, Counts: summary.Counts, Resources: []Resource{}, Text: Redacted(text, redactor)}
 	details := map[string]*tfjson.Change{}
 	if plan != nil {
 		for _, change := range slices.Concat(plan.ResourceDrift, plan.ResourceChanges) { // a refresh-only plan has only the first
@@ -69,6 +70,7 @@ func NewDiff(run int, text string, summary Summary, plan *tfjson.Plan, redactor 
 func (d Diff) Within(limit int) Diff {
 	const note = "This diff was too large to keep whole."
 	d.Text, d.Decoded, d.Warnings = logs.Shorten(d.Text, limit), nil, []string{note}
+	d.Reports = d.Reports.Within(limit)
 	resources, left := []Resource{}, limit
 	for _, resource := range d.Resources {
 		if left -= len(resource.Address); left < 0 {

@@ -30,12 +30,20 @@ type Options struct {
 	Variables map[string][]Given
 	// Env are values in the engine's environment, by name.
 	Env map[string][]Given
+	// Commands are programs that run in the root module, with their arguments.
+	Commands []Command
 	// Repository is the source's URL, if it is in git.
 	Repository string
 	// Installed has the folders of the modules that init has fetched, by their keys in its manifest.
 	Installed map[string]string
 	// Need, if set, is called with a path before that is read, and puts it into Tree.
 	Need func(path string) error
+}
+
+// Command is a program that is not part of the configuration. Name is how a Finding calls it.
+type Command struct {
+	Name      string
+	Arguments []string
 }
 
 // Given is a value from outside the configuration. No part of a secret one gets into a Finding.
@@ -86,6 +94,12 @@ func Find(options Options) (Findings, error) {
 	a := &analysis{Options: options, paths: map[string]string{}, modules: map[string]*module{}, passed: map[passed]bool{}, texts: map[string][]string{}}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
 		a.pass(a.given(a.Env[name]), toProvider, site{what: "the environment variable " + name})
+	}
+	for _, command := range a.Commands {
+		a.needsAll(site{what: command.Name}, "runs a program")
+		for _, argument := range command.Arguments {
+			a.pass(literal(argument), toProgram, site{what: command.Name})
+		}
 	}
 	a.examine(&instance{analysis: a, module: a.load(a.Root), dir: a.Root, path: "."})
 	a.examineTests()
