@@ -7,7 +7,7 @@ set -euo pipefail
 
 readonly KUBERNETES=1.34.3 ETCD=3.4.16 TERRAFORM=1.15.5 OPENTOFU=1.11.5 GOLANGCI_LINT=2.12.2
 readonly PROMETHEUS=2.42.0 HELM=3.19.0 ACTIONLINT=1.7.12
-readonly REGISTRY=2.8.2 ORAS=1.2.3 COSIGN=3.0.4 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5 AGE=1.3.1
+readonly REGISTRY=2.8.2 ORAS=1.2.3 COSIGN=3.0.4 FLUX=2.8.8 GIT_LFS=3.3.0 SEAWEEDFS=4.18 GITEA=1.25.5 AGE=1.3.1 TERRAGRUNT=1.0.6
 readonly AWS_PROVIDER=6.46.0 MOTO=5.1.22
 readonly AXE=4.14.1 AXE_SHA256=e6b0ce02b84d892e2e33e403485e7f3d6c29e2be6df65daf44d89ba564139745
 readonly OLDER_TERRAFORM=(1.5.7 1.9.8)
@@ -204,6 +204,8 @@ group_test() {
   link bin/weed seaweedfs $SEAWEEDFS "$url" "$url.md5" version
   url=https://dl.gitea.com/gitea/$GITEA/gitea-$GITEA-$os-$arch
   file_pattern='gitea*' link bin/gitea gitea $GITEA "$url" "$url.sha256" --version
+  url=https://github.com/gruntwork-io/terragrunt/releases/download/v$TERRAGRUNT
+  file_pattern='terragrunt*' link engines/terragrunt-$TERRAGRUNT/terragrunt terragrunt $TERRAGRUNT "$url/terragrunt_${os}_$arch" "$url/SHA256SUMS" --version
   # age publishes no checksum to check a download against.
   [ -x "$tools/bin/age" ] || ln -sf "$(type -P age || from_debian age age || from_package age $AGE age)" "$tools/bin/age" ||
     { echo "tools: cannot get age; put it on PATH, or install micromamba" >&2; exit 1; }
