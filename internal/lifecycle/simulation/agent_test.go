@@ -40,6 +40,8 @@ const (
 	refused
 	// unanswered is a write that lands and seems to fail.
 	unanswered
+	// refusedByTheCloud waits for the agent to change a resource.
+	refusedByTheCloud
 )
 
 var (
@@ -117,6 +119,11 @@ func (a *agent) pause(before call) fault {
 		a.notice()
 	}
 	met := a.fault
+	if met == refusedByTheCloud {
+		if met = refused; before != callChange {
+			return noFault
+		}
+	}
 	if a.fault = noFault; met != noFault {
 		a.world.note(a.member, func() string { return string(before) + " fails" })
 	}

@@ -101,7 +101,7 @@ func callFails(w *world, m *member, choice int) string {
 	if m.agents[index] == nil {
 		return ""
 	}
-	m.agents[index].fault, _ = pick(choice, refused, refused, unanswered)
+	m.agents[index].fault, _ = pick(choice, refused, refused, unanswered, refusedByTheCloud)
 	return "the next call of " + agentName(index) + " is to fail"
 }
 
