@@ -289,9 +289,9 @@ func TestMetricsAndDoctorAgreeWithTheStatusOfAJobThatFails(t *testing.T) {
 	w.annotate("run", "with no template")
 	failed("there is no CronJob runs")
 
-	w.putTemplate("agent:1")
 	w.order("hold-plan-a")
 	w.annotate("run", "with too little memory")
+	w.putTemplate("agent:1") // last, or a Job could start for the earlier request and be replaced
 	job = w.awaitJob(job)
 	pod := w.runPod(job)
 	w.awaitHeld("plan-a")

@@ -228,7 +228,7 @@ func TestTheJournalDoesNotWaitForAStateThatIsBeingSaved(t *testing.T) {
 
 	w.tfagent(0, "unlock", w.name, w.holder())
 	log := w.newPod().run(0)
-	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.Interrupted, "trial_thing.a, trial_thing.b, trial_thing.c")
+	w.wantStatus(lifecycle.AwaitingApproval, lifecycle.Interrupted, "it imports trial_thing.a, trial_thing.b; check trial_thing.c")
 	testenv.Contains(t, log, w.existing()...)
 	w.wantThings(2)
 }
