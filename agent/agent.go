@@ -52,6 +52,8 @@ type Config struct {
 	OutputsDir string
 	// TerraformMirror and OpenTofuMirror say where engines are downloaded from.
 	TerraformMirror, OpenTofuMirror runner.Mirror
+	// TerragruntMirror says where Terragrunt is.
+	TerragruntMirror runner.Mirror
 	// LeaseDuration is how long a dead holder keeps the Lease. The default is 30 s.
 	LeaseDuration time.Duration
 	// LockTimeout is how long Run and the state methods wait for the Lease.
@@ -92,7 +94,7 @@ func New(config Config) (*Agent, error) {
 	env := &run.Environment{
 		Client: client, States: states, Namespace: config.Namespace, Dir: config.Dir, OutputsDir: config.OutputsDir, Rollout: config.Rollout,
 		Pipeline: pipeline.Options{WorkDir: config.WorkDir, StopTimeout: config.StopTimeout, Memory: memory.NewGuard(config.MemoryThreshold), Installer: runner.Installer{
-			CacheDir: config.CacheDir, Terraform: config.TerraformMirror, OpenTofu: config.OpenTofuMirror,
+			CacheDir: config.CacheDir, Terraform: config.TerraformMirror, OpenTofu: config.OpenTofuMirror, Terragrunt: config.TerragruntMirror,
 		}},
 		LeaseDuration: config.LeaseDuration, LockTimeout: config.LockTimeout, Log: config.Log, Metrics: gauges,
 		Reporters: []report.Reporter{gauges, notifier, report.Events{Events: client.Events(config.Namespace)}},

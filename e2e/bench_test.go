@@ -278,3 +278,18 @@ func TestBenchRedaction(*testing.T) {
 	}
 	row{work: "Redacting 100 MB, 1,000 secrets ÷ 10"}.compare(3, with(1000), with(10))
 }
+
+func TestBenchWarmUnit(t *testing.T) {
+	eachWorkload(t, func(on string, fresh func() *world, main workload) {
+		w := fresh().withTerragrunt()
+		unit := files{"main.tf": main(w, "0"), "terragrunt.hcl": hcl(`inputs = { unused = 1 }`)}
+		w.put(automatic+"terragrunt: {}", "", unit)
+		defer w.serve().kill()
+		w.awaitRun(1)
+		unit["terraform.tfstate"] = string(w.stored().JSON)
+		dir, request := unit.WriteTo(t, t.TempDir()), w.requester()
+		bare := func() float64 { return timed(func() { w.terragrunt(dir, "plan", "-detailed-exitcode").wantExit(0) }) }
+		bare()
+		row{"Warm unit, no changes ÷ `terragrunt run -- plan`", on, 1}.compare(15, func() float64 { return request("") }, bare)
+	})
+}

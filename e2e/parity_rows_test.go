@@ -175,3 +175,43 @@ var errorRows = []parityRow{
 	{name: "a check that fails", showsIn: cold, warns: "it is down", steps: steps{kept, kept + `check "a" { assert { condition = terraform_data.kept.input != null; error_message = "it is down" } }`}},
 	{name: "a value for no variable", warns: "Value for undeclared variable", files: []files{{"terraform.tfvars": "other = 1"}}, steps: steps{out("1"), out("1") + "# again"}},
 }
+
+// echoes is a module that stores its variable v.
+var echoes = `variable "v" {}; ` + data("a", "input = var.v") + `output "v" { value = var.v }`
+
+const deploysM = `terraform { source = "../../modules//m" }; `
+
+var unitRows = []parityRow{
+	{name: "a unit's inputs of every type", unit: true, root: "live/a", showsIn: coldApproved, files: []files{{
+		"modules/m/main.tf":     `variable "n" { type = number }; variable "o" { type = object({ l = list(string), b = bool }) }; variable "s" {}; ` + data("a", "input = [var.n, var.o, var.s]"),
+		"live/a/terragrunt.hcl": deploysM + `inputs = { n = 12345678901234567890; o = {l = ["é", "$${x}"], b = true}; s = {untyped = 1}; undeclared = 1 }`,
+	}}},
+	{name: "a unit's included file changes", unit: true, root: "live/a", files: []files{
+		{"modules/m/main.tf": echoes, "root.hcl": `inputs = { v = "one" }`, "live/a/terragrunt.hcl": deploysM + `include { path = find_in_parent_folders("root.hcl") }`},
+		{"root.hcl": `inputs = { v = "two" }`},
+		{"live/root.hcl": `inputs = { v = "nearer" }`},
+	}},
+	{name: "a unit's generated file changes and goes", unit: true, root: "live/a", showsIn: warm, files: []files{
+		{"modules/m/main.tf": data("a", ""), "live/a/terragrunt.hcl": deploysM + `generate "g" { path = "g.tf"; if_exists = "overwrite"; contents = "resource \"terraform_data\" \"one\" {}" }`},
+		{"live/a/terragrunt.hcl": deploysM + `generate "g" { path = "g.tf"; if_exists = "overwrite"; contents = "resource \"terraform_data\" \"two\" {}" }`},
+		{"live/a/terragrunt.hcl": deploysM},
+	}},
+	{name: "a unit's module calls one beside it", unit: true, root: "live/a", files: []files{
+		{"modules/m/main.tf": `module "n" { source = "../n" }`, "modules/n/main.tf": data("a", `input = file("${path.module}/text")`), "modules/n/text": "one", "live/a/terragrunt.hcl": deploysM},
+		{"modules/n/text": "two"},
+	}},
+	{name: "a unit with no source", unit: true, root: "a", steps: []string{echoes, echoes + "; " + data("b", "")}, files: []files{{"a/terragrunt.hcl": `inputs = { v = "one" }`}}},
+	{name: "a unit's module in git moves on", unit: true, root: "a", modules: []string{value("one"), value("two")}, files: []files{{"a/terragrunt.hcl": `terraform { source = "git::MODULES" }`}}},
+	{name: "a unit's extra_arguments", unit: true, root: "a", steps: []string{echoes + `; variable "e" {}; output "e" { value = var.e }`}, files: []files{
+		{"common.tfvars": `v = "one"`, "a/terragrunt.hcl": `terraform { extra_arguments "x" { commands = get_terraform_commands_that_need_vars(); ` +
+			`required_var_files = ["${get_repo_root()}/common.tfvars"]; env_vars = { TF_VAR_e = get_path_from_repo_root() } } }`},
+		{"common.tfvars": `v = "two"`},
+	}},
+	{name: "a unit reads YAML and another configuration", unit: true, root: "a", steps: []string{echoes}, files: []files{
+		{"env.yaml": "v: one", "env.hcl": `locals { v = "x" }`, "a/terragrunt.hcl": `inputs = { v = "${yamldecode(file("../env.yaml")).v}-${read_terragrunt_config("../env.hcl").locals.v}" }`},
+		{"env.yaml": "v: two"},
+	}},
+	{name: "a unit's hook writes a file of the module", unit: true, root: "a", steps: []string{data("a", `input = file("built")`)}, reruns: 1, files: []files{
+		{"a/terragrunt.hcl": `terraform { before_hook "b" { commands = ["plan", "apply"]; execute = ["sh", "-c", "echo made > built"] } }`},
+	}},
+}

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/system/proc"
 	"github.com/tfagent/tfagent/internal/testenv"
@@ -47,6 +49,8 @@ type parityRow struct {
 	env           []string
 	// root and workspace default to "." and "default".
 	root, workspace string
+	// unit is set if root is a Terragrunt unit, which is then compared with bare Terragrunt.
+	unit bool
 	// engines are those of the steps in turn, if the row is about a change of engine.
 	engines []testenv.Engine
 	// only is set if one engine lacks the feature.
@@ -76,7 +80,7 @@ var hcl = strings.NewReplacer("; ", "\n", "{ ", "{\n", " }", "\n}").Replace
 func TestParityWithTheBareEngine(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*paritySeed, 0))
-	for _, row := range slices.Concat(blockRows, lifecycleRows, variableRows, moduleRows, fileRows, flagRows, errorRows) {
+	for _, row := range slices.Concat(blockRows, lifecycleRows, variableRows, moduleRows, fileRows, flagRows, errorRows, unitRows) {
 		engines, ways := bothEngines, []*way{cold, coldApproved, warm, warmApproved}
 		if row.only.Name != "" {
 			engines = []testenv.Engine{row.only}
@@ -122,6 +126,9 @@ func newComparison(t *testing.T, row parityRow, engine testenv.Engine, how way) 
 	for _, each := range row.engines {
 		w = w.with("PATH=" + each.Dir() + ":" + proc.Lookup(w.env, "PATH"))
 	}
+	if row.unit {
+		w = w.withTerragrunt()
+	}
 	c := &comparison{row: row, way: how, source: testenv.NewRepository(t, t.TempDir()), modules: testenv.NewRepository(t, t.TempDir())}
 	c.web = testenv.ServeHTTP(t, c.serveModule)
 	c.world = w.withService("modules.invalid", "modules.v1", c.web+"/").with(row.env...)
@@ -151,7 +158,11 @@ func (c *comparison) check() {
 			c.world.engine = row.engines[step]
 		}
 		c.commit(step)
-		bare, failed := c.runBare()
+		runBare := c.runBare
+		if row.unit {
+			runBare = c.runBareUnit
+		}
+		bare, failed := runBare()
 		ours := c.runOurs(step, failed)
 		testenv.Equal(t, fmt.Sprintf("that step %d fails with the bare engine, which said:\n%s\n", step, bare.output), failed, row.fails != "" && step == steps-1)
 		testenv.Equal(t, fmt.Sprint("the state after step ", step), ours.state, bare.state)
@@ -184,7 +195,7 @@ func (c *comparison) commit(step int) {
 			testenv.Must(t, os.MkdirAll(filepath.Dir(link), 0o755))
 			testenv.Must(t, os.Symlink(target, link))
 			delete(changed, name)
-		} else if extension := filepath.Ext(name); extension == ".tf" || extension == ".tofu" || extension == ".tfvars" {
+		} else if extension := filepath.Ext(name); extension == ".tf" || extension == ".tofu" || extension == ".tfvars" || extension == ".hcl" && row.unit {
 			changed[name] = strings.NewReplacer("MODULES", "file://"+c.modules.Dir, "ARCHIVE", c.web+"/m.zip").Replace(hcl(text)) + "\n"
 		}
 	}
@@ -229,6 +240,22 @@ func (c *comparison) runBare() (r result, failed bool) {
 	return r, failed
 }
 
+// runBareUnit relies on Terragrunt to copy the state along with the unit's other files.
+func (c *comparison) runBareUnit() (r result, failed bool) {
+	t, clone := c.world.t, filepath.Join(c.world.t.TempDir(), "clone")
+	c.source.Git("clone", "--quiet", ".", clone)
+	dir := files{"terraform.tfstate": string(c.bareState)}.WriteTo(t, filepath.Join(clone, c.row.root))
+	terragrunt := c.world.terragrunt(dir, "apply", "-auto-approve")
+	failed, r.output = terragrunt.wait() != 0, terragrunt.text()
+	states, err := doublestar.FilepathGlob(filepath.Join(dir, ".terragrunt-cache", "**", "terraform.tfstate"))
+	testenv.Must(t, err)
+	if at := slices.IndexFunc(states, func(name string) bool { return !strings.Contains(name, "/.terraform/") }); at >= 0 {
+		c.bareState = []byte(read(t, states[at]))
+	}
+	r.plan, r.state = headings(r.output), essentials(t, c.bareState)
+	return r, failed
+}
+
 func (c *comparison) settings() string {
 	row := c.row
 	text := fmt.Sprintf("source: {git: {url: %q}, path: %q, pollInterval: 1h}\nstate: {workspace: %s}\nengine: {name: %s, version: %q}\nvariableFiles: [%s]\nvariables: [",
@@ -238,6 +265,9 @@ func (c *comparison) settings() string {
 	}
 	if text += "]\n"; !c.way.approved {
 		text += automatic
+	}
+	if row.unit {
+		text += "terragrunt: {}\n"
 	}
 	return text
 }

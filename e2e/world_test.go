@@ -44,7 +44,7 @@ func newWorldWith(t *testing.T, engine testenv.Engine) *world {
 		"TF_CLI_CONFIG_FILE=" + cliConfig, "TRIAL_CLOUD=" + w.cloud, "TFAGENT_CACHE_DIR=" + filepath.Join(suiteDir, "cache"),
 		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(suiteDir, "race"), "TFAGENT_TERMINATION_LOG=" + os.DevNull,
 		// Nothing listens there, so no test can reach for a real release site.
-		"TFAGENT_TERRAFORM_MIRROR=unused://mirror", "TFAGENT_OPENTOFU_MIRROR=unused://mirror",
+		"TFAGENT_TERRAFORM_MIRROR=unused://mirror", "TFAGENT_OPENTOFU_MIRROR=unused://mirror", "TFAGENT_TERRAGRUNT_MIRROR=unused://mirror",
 	}
 	return w.via(cluster.Config).newPod()
 }

@@ -62,6 +62,12 @@ func checkFlags(variable, text string) error {
 	return err
 }
 
+// UseEnv replaces Config.Env for the commands that follow.
+func (r *Runner) UseEnv(env []string) error {
+	r.config.Env = env
+	return r.setEnv()
+}
+
 // setEnv gives the engine its environment for the commands that follow.
 func (r *Runner) setEnv() error {
 	engine := r.config.Engine

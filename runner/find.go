@@ -77,7 +77,7 @@ func (i Installer) chooseRelease(ctx context.Context, p product, wanted alternat
 		return Engine{}, nil, fmt.Errorf("nothing on PATH or in the cache meets %s %q, and the releases cannot be listed: %w "+
 			"(set %s-mirror, or put %s on PATH)", p.name, wanted[0].text, err, p.flag, p.program)
 	}
-	return Engine{}, nil, fmt.Errorf("no release of %s meets %s: correct engine.version or required_version", p.name, wanted)
+	return Engine{}, nil, fmt.Errorf("no release of %s meets %s: correct %s", p.name, wanted, p.setting)
 }
 
 // onPath returns the first engine on PATH that meets the requirement.
@@ -85,7 +85,7 @@ func (i Installer) onPath(ctx context.Context, wanted requirement) (Engine, bool
 	p := wanted.product
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		if path, err := exec.LookPath(filepath.Join(dir, p.program)); err == nil && filepath.IsAbs(path) {
-			if found, err := i.versionOf(ctx, path); err == nil && wanted.metBy(found) {
+			if found, err := i.versionOf(ctx, p, path); err == nil && wanted.metBy(found) {
 				return Engine{p.name, found.String(), path}, true
 			}
 		}

@@ -43,6 +43,7 @@ type Mirror struct {
 type Installer struct {
 	CacheDir            string
 	Terraform, OpenTofu Mirror
+	Terragrunt          Mirror
 }
 
 // ErrUnsupported reports a constraint that only engines older than the oldest supported one meet.
@@ -55,13 +56,17 @@ type product struct {
 	oldest  *version.Version
 	site    release.Site
 	flag    string
+	// setting is what chooses its version.
+	setting    string
+	askVersion func(ctx context.Context, path string) (*version.Version, error)
 }
 
 func (i Installer) product(name workspace.EngineName) product {
+	const setting = "engine.version or required_version"
 	if name == workspace.OpenTofu {
-		return product{name, "tofu", version.Must(version.NewVersion("1.6.0")), release.OpenTofu{URL: i.OpenTofu.URL, Key: i.OpenTofu.Key}, "--opentofu"}
+		return product{name, "tofu", version.Must(version.NewVersion("1.6.0")), release.OpenTofu{URL: i.OpenTofu.URL, Key: i.OpenTofu.Key}, "--opentofu", setting, askVersion}
 	}
-	return product{name, "terraform", version.Must(version.NewVersion("1.0.0")), release.Terraform{URL: i.Terraform.URL, Key: i.Terraform.Key}, "--terraform"}
+	return product{name, "terraform", version.Must(version.NewVersion("1.0.0")), release.Terraform{URL: i.Terraform.URL, Key: i.Terraform.Key}, "--terraform", setting, askVersion}
 }
 
 // Install returns an engine that meets constraint, which may be empty: the first on PATH, else the
@@ -70,7 +75,11 @@ func (i Installer) product(name workspace.EngineName) product {
 // Constraints that are joined by "||" are alternatives. An engine on PATH may meet any of them; beyond
 // PATH, a later one counts only if no release meets those before it.
 func (i Installer) Install(ctx context.Context, log *slog.Logger, name workspace.EngineName, constraint string) (Engine, error) {
-	p := i.product(name)
+	return i.install(ctx, log, i.product(name), constraint)
+}
+
+func (i Installer) install(ctx context.Context, log *slog.Logger, p product, constraint string) (Engine, error) {
+	name := p.name
 	engine, chosen, err := i.choose(ctx, p, constraint)
 	if chosen == nil {
 		return engine, err
@@ -117,7 +126,7 @@ func (i Installer) download(ctx context.Context, p product, wanted *version.Vers
 		return err
 	}
 	// The index is unsigned and may point at another release, and a full disk cuts the file silently.
-	got, err := askVersion(ctx, filepath.Join(partial, p.program))
+	got, err := p.askVersion(ctx, filepath.Join(partial, p.program))
 	if err != nil {
 		return fmt.Errorf("the downloaded program does not run, perhaps because the disk is full: %w", err)
 	}
@@ -130,7 +139,7 @@ func (i Installer) download(ctx context.Context, p product, wanted *version.Vers
 // Probe learns the version of the first engine on PATH, so that a later Install need not wait for it.
 func (i Installer) Probe(ctx context.Context, name workspace.EngineName) {
 	if path, err := exec.LookPath(i.product(name).program); err == nil {
-		_, _ = i.versionOf(ctx, path) // Install asks again
+		_, _ = i.versionOf(ctx, i.product(name), path) // Install asks again
 	}
 }
 
@@ -138,7 +147,7 @@ func (i Installer) Probe(ctx context.Context, name workspace.EngineName) {
 var asking sync.Mutex
 
 // versionOf remembers each file's version, since asking costs as much as a small plan.
-func (i Installer) versionOf(ctx context.Context, path string) (*version.Version, error) {
+func (i Installer) versionOf(ctx context.Context, p product, path string) (*version.Version, error) {
 	asking.Lock()
 	defer asking.Unlock()
 	info, err := os.Stat(path)
@@ -151,7 +160,7 @@ func (i Installer) versionOf(ctx context.Context, path string) (*version.Version
 			return known, nil
 		}
 	}
-	found, err := askVersion(ctx, path)
+	found, err := p.askVersion(ctx, path)
 	// A small file is a version manager's shim, whose answer changes while the file does not.
 	if err == nil && info.Size() > 20<<20 && os.MkdirAll(filepath.Dir(note), 0o755) == nil {
 		_ = os.WriteFile(note, []byte(found.String()), 0o644)

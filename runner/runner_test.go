@@ -28,14 +28,14 @@ func script(t *testing.T, body string) string {
 func installerFor(t *testing.T, mirror *testenv.Mirror) runner.Installer {
 	t.Setenv("PATH", "")
 	from := runner.Mirror{URL: mirror.URL, Key: mirror.Key}
-	return runner.Installer{CacheDir: t.TempDir(), Terraform: from, OpenTofu: from}
+	return runner.Installer{CacheDir: t.TempDir(), Terraform: from, OpenTofu: from, Terragrunt: from}
 }
 
 func TestAnUnverifiedDownloadNeverRunsAndLeavesNothing(t *testing.T) {
-	for _, engine := range []testenv.Engine{testenv.Terraform, testenv.OpenTofu} {
+	for _, engine := range []testenv.Engine{testenv.Terraform, testenv.OpenTofu, testenv.Terragrunt} {
 		for flaw, message := range map[testenv.Flaw]string{
 			testenv.BadDigest: "does not match its signed checksum", testenv.BadSignature: "signature", testenv.ExpiredKey: "expired",
-			testenv.CutDownload: "cut short", "the maker's key": "signature",
+			testenv.CutDownload: "cut short", "the maker's key": "sign",
 		} {
 			t.Run(fmt.Sprint(engine, " ", flaw), func(t *testing.T) {
 				ran := filepath.Join(t.TempDir(), "ran")
@@ -44,7 +44,12 @@ func TestAnUnverifiedDownloadNeverRunsAndLeavesNothing(t *testing.T) {
 					mirror.Key = ""
 				}
 				installer := installerFor(t, mirror)
-				_, err := installer.Install(t.Context(), quiet, workspace.EngineName(engine.Name), engine.Version)
+				var err error
+				if engine == testenv.Terragrunt {
+					_, err = installer.InstallTerragrunt(t.Context(), quiet, engine.Version)
+				} else {
+					_, err = installer.Install(t.Context(), quiet, workspace.EngineName(engine.Name), engine.Version)
+				}
 				testenv.Contains(t, fmt.Sprint(err), message, "-mirror")
 				testenv.Equal(t, "that it ran", exists(ran), false)
 				left, _ := filepath.Glob(filepath.Join(installer.CacheDir, "engines", engine.Program, "*", "*"))

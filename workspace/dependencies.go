@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tfagent/tfagent/internal/text/names"
@@ -17,9 +18,9 @@ type OutputRef struct {
 	Optional bool `yaml:"optional"`
 }
 
-// Dependencies returns the workspaces that dependsOn and the outputRefs name, sorted and once each.
+// Dependencies returns the workspaces that dependsOn, the outputRefs and terragrunt.dependencies name, sorted and once each.
 func (s *Settings) Dependencies() []string {
-	all := slices.Clone(s.DependsOn)
+	all := slices.AppendSeq(slices.Clone(s.DependsOn), maps.Values(s.Units()))
 	for _, variable := range s.Variables {
 		if from := variable.ValueFrom; from != nil && from.OutputRef != nil {
 			all = append(all, from.OutputRef.Workspace)

@@ -57,6 +57,7 @@ func (c checker) settings(s *Settings) {
 	c.env(s)
 	c.gates(s)
 	c.hooks(s.Hooks)
+	c.terragrunt(s)
 	c.notifications(s.Notifications)
 	if _, err := version.NewConstraint(s.Engine.Version); s.Engine.Version != "" && err != nil {
 		c.Problem("engine.version", `%q is not a version or a constraint: write one like "1.9.8" or "~> 1.9.0"`, s.Engine.Version)

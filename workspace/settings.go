@@ -23,6 +23,8 @@ type Settings struct {
 	Source Source `yaml:"source"`
 	// Which engine runs it.
 	Engine Engine `yaml:"engine"`
+	// Runs the folder as a Terragrunt unit. `terragrunt: {}` is enough.
+	Terragrunt *Terragrunt `yaml:"terragrunt"`
 	// Where its state is kept.
 	State State `yaml:"state"`
 	// Input variables. They win over variable files and TF_VAR_ variables.

@@ -34,7 +34,7 @@ A workspace.yaml beside a root module gives its other settings.`,
 	flags.StringVar(&request.ApplyPolicy, "apply-policy", "", "Manual, Automatic or Never (default: workspace.yaml's, else Manual)")
 	var discovery scaffold.Discovery
 	repository := &discovery.Repository
-	discover := flags.Bool("discover", false, "make a workspace of each root module at and below --dir")
+	discover := flags.Bool("discover", false, "make a workspace of each root module and Terragrunt unit at and below --dir")
 	flags.StringVar(&repository.URL, "git-url", "", "with --discover: the repository's URL, as the server reaches it")
 	flags.StringVar(&repository.Ref, "git-ref", "", "with --discover: a branch, a tag or a commit (default: the repository's default branch)")
 	flags.StringVar(&repository.SecretName, "git-secret", "", "with --discover: the Secret with the repository's credential")
@@ -58,7 +58,7 @@ A workspace.yaml beside a root module gives its other settings.`,
 		request.Namespace = o.agent.Namespace
 		var result scaffold.Result
 		if *discover {
-			result, err = scaffold.Discover(request, discovery)
+			result, err = scaffold.Discover(command.Context(), request, discovery)
 		} else {
 			request.Name, request.Mode = arguments[0], scaffold.Mode(mode.String())
 			request.Output, _ = os.Stdout.Stat() // without it, no file is left out

@@ -46,6 +46,8 @@ func (o *options) engineFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.TerraformMirror.Key, "terraform-key", "", "a file with the OpenPGP key that signs Terraform's releases (default: HashiCorp's)")
 	flags.StringVar(&c.OpenTofuMirror.URL, "opentofu-mirror", "", "a mirror of OpenTofu's releases")
 	flags.StringVar(&c.OpenTofuMirror.Key, "opentofu-key", "", "a file with the OpenPGP key that signs OpenTofu's releases (default: OpenTofu's)")
+	flags.StringVar(&c.TerragruntMirror.URL, "terragrunt-mirror", "", "a mirror of Terragrunt's releases")
+	flags.StringVar(&c.TerragruntMirror.Key, "terragrunt-key", "", "a file with the OpenPGP key that signs Terragrunt's releases (default: Gruntwork's)")
 }
 
 // stateFlags are for every command that has to find a workspace's state.
@@ -98,7 +100,7 @@ func (o *options) client() (*client.Client, error) {
 
 // completeEngineOptions settles the folders, and reads the key files.
 func (o *options) completeEngineOptions() error {
-	for _, mirror := range []*runner.Mirror{&o.agent.TerraformMirror, &o.agent.OpenTofuMirror} {
+	for _, mirror := range []*runner.Mirror{&o.agent.TerraformMirror, &o.agent.OpenTofuMirror, &o.agent.TerragruntMirror} {
 		if mirror.Key != "" && !strings.HasPrefix(mirror.Key, "-----BEGIN") {
 			key, err := os.ReadFile(mirror.Key)
 			if err != nil {
@@ -160,4 +162,8 @@ func (o *options) terminate(message string) {
 		_, _ = file.WriteString(logs.Shorten(message, 4000) + "\n")
 		_ = file.Close()
 	}
+}
+
+func installerOf(c agent.Config) runner.Installer {
+	return runner.Installer{CacheDir: c.CacheDir, Terraform: c.TerraformMirror, OpenTofu: c.OpenTofuMirror, Terragrunt: c.TerragruntMirror}
 }

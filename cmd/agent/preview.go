@@ -22,7 +22,6 @@ import (
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/internal/tf/changes"
-	"github.com/tfagent/tfagent/runner"
 	"github.com/tfagent/tfagent/statestore"
 )
 
@@ -132,7 +131,7 @@ func (o *options) previewEnvironment(log io.Writer) (env preview.Environment, er
 		return env, err
 	}
 	env = preview.Environment{Namespace: namespace, Log: slog.New(o.handler(log)), Pipeline: pipeline.Options{
-		WorkDir: c.WorkDir, StopTimeout: c.StopTimeout, Installer: runner.Installer{CacheDir: c.CacheDir, Terraform: c.TerraformMirror, OpenTofu: c.OpenTofuMirror},
+		WorkDir: c.WorkDir, StopTimeout: c.StopTimeout, Installer: installerOf(c),
 	}}
 	if env.Client, err = kube.New(cluster); err == nil {
 		env.States, err = statestore.Connect(cluster)

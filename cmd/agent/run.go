@@ -14,7 +14,6 @@ import (
 	"github.com/tfagent/tfagent/internal/admin/validate"
 	"github.com/tfagent/tfagent/internal/client/render"
 	"github.com/tfagent/tfagent/internal/lifecycle"
-	"github.com/tfagent/tfagent/runner"
 )
 
 func needsEngines(*cobra.Command, []string) error {
@@ -134,7 +133,7 @@ func newValidate(o *options) *cobra.Command {
 		if err := o.completeEngineOptions(); err != nil {
 			return err
 		}
-		check.Installer = runner.Installer{CacheDir: o.agent.CacheDir, Terraform: o.agent.TerraformMirror, OpenTofu: o.agent.OpenTofuMirror}
+		check.Installer = installerOf(o.agent)
 		rows, err := check.Run(command.Context())
 		if err != nil && command.Context().Err() == nil {
 			return &exit{exitInvalid, err}

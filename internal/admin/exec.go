@@ -52,6 +52,7 @@ func Exec(ctx context.Context, env *run.Environment, name string, options ExecOp
 	}
 	err = l.workspace.WithLease(ctx, l.record, l.location, env.LockTimeout, func(s *run.Session) (err error) {
 		e.session, e.seen, e.location = s, s.Seen, s.Location
+		e.seen.Spec.Purpose.Command = command.name
 		if err := cmp.Or(l.workspace.RecoverRecord(ctx, s), checkNotMoved(s.Record()), checkNothingUnsaved(s.Record(), command)); err != nil {
 			return err
 		}
@@ -149,7 +150,7 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	if err := w.Announcer.Audit(ctx, entry); err != nil {
 		return 0, err
 	}
-	return prepared.Runner.Exec(ctx, e.command.name, e.command.arguments, e.options.Terminal)
+	return prepared.Exec(ctx, e.command.name, e.command.arguments, e.options.Terminal)
 }
 
 // attach gives the engine the state, if that is the one which the record knows.
@@ -189,7 +190,7 @@ func (e execution) edit(ctx context.Context, backend state.Backend, prepared pip
 	var execErr error
 	if _, err = backend.Fence(ctx, prepared); err == nil {
 		err = backend.Track(prepared, func(func()) {
-			status, execErr = prepared.Runner.Exec(ctx, e.command.name, e.command.arguments, e.options.Terminal)
+			status, execErr = prepared.Exec(ctx, e.command.name, e.command.arguments, e.options.Terminal)
 		})
 	}
 	if err != nil { // the record says that the state may have been edited

@@ -71,7 +71,7 @@ func withFetched(ctx context.Context, env *run.Environment, w *run.Workspace, sp
 	if err != nil {
 		return err
 	}
-	config, err := scratch.Fetch(fetching, source, redactor)
+	config, err := scratch.Fetch(fetching, source, pipeline.Console{Log: pipeline.Quiet().Log, Redactor: redactor})
 	if err != nil {
 		return err
 	}

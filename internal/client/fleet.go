@@ -66,7 +66,9 @@ func (l listing) needs(name string) []string {
 	if settings := settingsIn(l.configMaps[name]); settings != nil {
 		named, missing := settings.Dependencies(), func(need string) bool { return l.configMaps[need] == nil }
 		// Only the status has the present name of a dependency that was renamed.
-		if renamed := slices.ContainsFunc(named, missing) && len(named) == len(l.parsed[name]); !renamed {
+		if settings.Terragrunt != nil { // a run may have found more
+			l.parsed[name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.DeleteFunc(named, missing), l.parsed[name]))))
+		} else if renamed := slices.ContainsFunc(named, missing) && len(named) == len(l.parsed[name]); !renamed {
 			l.parsed[name] = named
 		}
 	}

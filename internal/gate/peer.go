@@ -21,6 +21,7 @@ type Peer struct {
 	Status lifecycle.Status
 	// Source identifies the remote source that the status's revision is of.
 	Source string
+	Path   string
 	// Outputs is zero until it has applied, and after a destroy.
 	Outputs lifecycle.Blob
 	// InSync is true from a run that left nothing to apply until an apply starts or a run leaves something.
@@ -40,7 +41,7 @@ type Peer struct {
 func PeerOf(seen lifecycle.Observation, record lifecycle.Record) Peer {
 	facts := record.Facts()
 	p := Peer{
-		Name: seen.Name.Workspace, Exists: seen.UID != "", Needs: seen.Settings.Dependencies(), Status: record.Status(), Source: cmp.Or(facts.Source, seen.Source),
+		Name: seen.Name.Workspace, Exists: seen.UID != "", Needs: record.Dependencies(seen.Settings), Path: seen.Settings.Source.Path, Status: record.Status(), Source: cmp.Or(facts.Source, seen.Source),
 		InSync:     record.LastEnded().Outcome.Phase == lifecycle.InSync && !record.Partial(),
 		Destroying: record.Destroying(), Destroyed: record.Destroyed(), HasState: record.HasState(), Blank: record.Blank(),
 		Dependable: record.Dependable(), Departing: seen.Deleted && (record.Deleting() || record.InFleet()),
@@ -123,6 +124,8 @@ type Upstream struct {
 	Versions map[string]lifecycle.Blob
 	// Missing says what must come about before it can be planned.
 	Missing string
+	// Awaited says the same of a dependency that the configuration may no longer have.
+	Awaited string
 }
 
 // liveDependants takes the names that the registered ones may know the workspace by. Where nobody has

@@ -75,7 +75,7 @@ func (t Turn) Release(ctx context.Context) (seen lifecycle.Observation, until ti
 		return seen, until, nil
 	}
 	if !t.Record.Latest().Planned() { // it lacked only what a plan needs
-		seen.Released = t.Upstream.Missing == ""
+		seen.Released = t.Upstream.Missing+t.Upstream.Awaited == ""
 		return seen, until, nil
 	}
 	verdict, err := t.check(ctx, func(r rollout.Rollout) (rollout.Hold, error) { return t.foresee(ctx, r) })

@@ -25,12 +25,13 @@ func (r *Reader) Resolve(ctx context.Context, w Workspace, record lifecycle.Reco
 		return w
 	}
 	seen := &w.Observation
-	from, refusal := r.readUpstream(ctx, *seen, find.Once().Following())
+	from, refusal := r.readUpstream(ctx, *seen, record, find.Once().Following())
 	if refusal == nil && r.options.CheckJob != nil {
 		refusal = r.options.CheckJob(seen.Settings.Job)
 	}
 	w.Upstream = from.found
 	w.Spec.Values, seen.Problem = inputs.Resolve(ctx, seen.Settings, lookup, from.outputs)
+	w.Spec.Values = w.Spec.Values.WithUnits(from.units)
 	if why := seen.Annotations[lifecycle.Why]; why != "" {
 		seen.Annotations[lifecycle.Why] = Reason(why, w.Spec.Values.Secrets)
 	}
@@ -58,6 +59,7 @@ func (r *Reader) Resolve(ctx context.Context, w Workspace, record lifecycle.Reco
 type upstream struct {
 	found   gate.Upstream
 	outputs inputs.Outputs
+	units   []inputs.Unit
 	// beingReplaced is set if some outputs are missing only while their workspace writes new ones.
 	beingReplaced bool
 }
@@ -68,8 +70,8 @@ type cachedOutputs struct {
 	set     outputs.Set
 }
 
-func (r *Reader) readUpstream(ctx context.Context, seen lifecycle.Observation, find gate.Peers) (u upstream, err error) {
-	needs := seen.Settings.Dependencies()
+func (r *Reader) readUpstream(ctx context.Context, seen lifecycle.Observation, record lifecycle.Record, find gate.Peers) (u upstream, err error) {
+	needs, units := record.Dependencies(seen.Settings), slices.Collect(maps.Values(record.Units(seen.Settings)))
 	if len(needs) == 0 {
 		return u, nil
 	}
@@ -79,6 +81,9 @@ func (r *Reader) readUpstream(ctx context.Context, seen lifecycle.Observation, f
 	u.outputs = inputs.Outputs{}
 	cached := map[string]cachedOutputs{}
 	for _, name := range needs {
+		if slices.Contains(units, name) && !slices.Contains(seen.Settings.DependsOn, name) && len(outputsWanted(seen.Settings, name)) == 0 {
+			continue
+		}
 		peer, _ := find(ctx, name) // it was found on the way
 		// Both may have been deleted at once, and only this one is to be destroyed.
 		peer.Exists = peer.Exists || seen.Kept && peer.Outputs != lifecycle.Blob{}
@@ -91,7 +96,8 @@ func (r *Reader) readUpstream(ctx context.Context, seen lifecycle.Observation, f
 		cached[name] = cachedOutputs{u.found.Versions[peer.Name], u.outputs[name]}
 	}
 	r.outputs = cached
-	return u, nil
+	err = r.readUnits(ctx, &u, seen, record, find)
+	return u, err
 }
 
 // walk finds the dependencies and theirs, under the names that they have now.
@@ -147,7 +153,7 @@ func (r *Reader) takeOutputs(ctx context.Context, u *upstream, from string, peer
 		set, err = store.New(r.client, r.sibling(peer.Name)).ReadOutputs(ctx, version)
 	}
 	if errors.Is(err, store.ErrGone) {
-		u.found.Missing, u.beingReplaced = fmt.Sprintf("the outputs of %s are being replaced; if that lasts, run it once more", from), true
+		u.found.Missing, u.beingReplaced = beingReplaced(from), true
 		return nil
 	} else if err != nil {
 		return err
@@ -161,6 +167,10 @@ func (r *Reader) takeOutputs(ctx context.Context, u *upstream, from string, peer
 		}
 	}
 	return nil
+}
+
+func beingReplaced(name string) string {
+	return fmt.Sprintf("the outputs of %s are being replaced; if that lasts, run it once more", name)
 }
 
 func (r *Reader) sibling(name string) lifecycle.Name {

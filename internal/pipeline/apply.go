@@ -34,7 +34,8 @@ type Result struct {
 }
 
 // Apply applies the plan in the work folder. It keeps progress up to date meanwhile.
-func (p Prepared) Apply(ctx context.Context, state State, progress *Progress) Result {
+func (p Prepared) Apply(ctx context.Context, state State, progress *Progress) (result Result) {
+	defer func() { p.wrapper.afterApply(result.Err) }()
 	var applyErr error
 	saveErr := state.Track(p, func(exited func()) {
 		applyErr = p.Runner.Apply(ctx, runner.ApplyOptions{Observe: progress.note, Exited: exited})

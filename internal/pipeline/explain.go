@@ -35,7 +35,7 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 			found.Paths = append(found.Paths, reads.Finding{Path: name, Why: why})
 		}
 	}
-	add(path.Clean(config.settings().Source.Path), "the root module")
+	add(path.Clean(config.settings().Source.Path), cmp.Or(t.unit.role(), "the root module"))
 	for _, name := range t.own.Modules {
 		add(name, "a local module")
 	}
@@ -53,6 +53,9 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 		add(path.Clean(finding.Path), finding.Why)
 	}
 	for _, pattern := range t.reach.named.Patterns {
+		if slices.ContainsFunc(found.Paths, func(listed reads.Finding) bool { return listed.Path == pattern }) {
+			continue
+		}
 		why := "source.watch"
 		if (source.Subset{Patterns: []string{pattern}}).Empty(source.Folder{Path: dir}) {
 			why += ", and nothing matches it yet"

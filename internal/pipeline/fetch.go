@@ -14,10 +14,10 @@ import (
 	"github.com/tfagent/tfagent/internal/engine/cliargs"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/text/digest"
 	"github.com/tfagent/tfagent/internal/text/logs"
-	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 	"github.com/tfagent/tfagent/runner"
 	"github.com/tfagent/tfagent/workspace"
@@ -34,6 +34,7 @@ type Spec struct {
 	// Change is set for a preview, and Sensitive to the variables that stay secret even if it declares them otherwise.
 	Change    source.Change
 	Sensitive []string
+	Purpose   Purpose
 }
 
 // Env is the agent's environment, less its own settings, with the workspace's on top.
@@ -46,6 +47,9 @@ func (s Spec) Env() []string {
 // CheckEnv refuses an environment that would lead the engine around the state or the work folder.
 func (s Spec) CheckEnv() error {
 	if err := runner.CheckEnv(s.Env()); err != nil {
+		return lifecycle.Invalid(err)
+	}
+	if err := terragrunt.CheckEnv(s.Env()); err != nil && s.Settings.Terragrunt != nil {
 		return lifecycle.Invalid(err)
 	}
 	wanted := strconv.Itoa(int(s.Settings.Engine.Parallelism))
@@ -72,6 +76,28 @@ type Source struct {
 	remote source.Remote
 	// earlier is set if Revision is not meant to be the source's latest.
 	earlier bool
+	// given is Env as it was before Terragrunt added to it, or nil.
+	given []string
+}
+
+func (s Source) givenEnv() []string {
+	if s.given == nil {
+		return s.Env
+	}
+	return s.given
+}
+
+func (s Source) withEnv(env []string) Source {
+	s.given, s.Env = s.givenEnv(), env
+	return s
+}
+
+// wrapped returns a Source with the environment that Terragrunt has for the engine, if it is a unit.
+func (p *Pipeline) wrapped(from Source) Source {
+	if p.wrapper == nil {
+		return from
+	}
+	return from.withEnv(p.wrapper.env)
 }
 
 // Resolve asks the remote source for its revision.
@@ -175,14 +201,32 @@ func (c Configuration) StrayState() string { return c.tree.strayState }
 
 // Constraint is the engine version that the settings ask for, or else the configuration.
 func (c Configuration) Constraint() string {
-	return cmp.Or(c.settings().Engine.Version, c.tree.module.Constraint())
+	constraint := c.tree.module.Constraint()
+	if u := c.tree.unit; u != nil && u.reads.Constraint != "" { // it holds for each alternative
+		constraint = strings.TrimPrefix(strings.ReplaceAll(constraint+"||", "||", ", "+u.reads.Constraint+"||"), ", ")
+		constraint = strings.TrimSuffix(constraint, "||")
+	}
+	return cmp.Or(c.settings().Engine.Version, constraint)
+}
+
+// Warnings say what makes a plan of the configuration less than true.
+func (c Configuration) Warnings() (warnings []string) {
+	switch u := c.tree.unit; {
+	case u == nil:
+	case len(u.mocked) > 0:
+		warnings = []string{"No workspace has outputs for " + lifecycle.Some(u.mocked) + " yet, so the plan has any mocks in their place."}
+	case u.config.Mocked != "":
+		warnings = []string{"The plan has " + u.config.Mocked + ", which a run refuses."}
+	}
+	return warnings
 }
 
 // Fetch puts the source's files into the work folder, unless they are there, and binds the variables.
-func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Redactor) (Configuration, error) {
-	if err := p.layOut(ctx, from); err != nil {
+func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Configuration, error) {
+	if err := p.layOut(ctx, from, console); err != nil {
 		return Configuration{}, err
 	}
+	from, redactor := p.wrapped(from), console.Redactor
 	settings, tree := from.Spec.Settings, p.warm.tree
 	if err := inputs.CheckDeclared(settings.Variables, tree.module.Variables); err != nil {
 		return Configuration{}, err
@@ -198,6 +242,12 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, redactor *redact.Reda
 		return Configuration{}, err
 	}
 	redactor.Add(bound.Secrets...)
+	if tree.unit != nil { // its inputs can hold the time or the work folder's path, so the files that they come from stand for them
+		own, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.givenEnv())
+		if bound.Digest = own.Digest; err != nil {
+			return Configuration{}, err
+		}
+	}
 	// Saved plans hold this digest, so what goes into it cannot change.
 	sum := func(files string) string {
 		sum := digest.New().Text(files, bound.Digest, settings.Source.Path, settings.State.Workspace, string(settings.Engine.Name), settings.Engine.Version)
@@ -239,9 +289,13 @@ func Vanished(err error) bool {
 
 // Backend reads only the root module's backend block, which takes no valid variables.
 func (p *Pipeline) Backend(ctx context.Context, from Source) (tfconfig.Backend, error) {
-	if err := p.layOut(ctx, from); err != nil {
+	err := p.layOut(ctx, from, Quiet())
+	// In a new cluster a unit's state is restored before its dependencies have outputs. Only a Managed one can be.
+	if _, unready := errors.AsType[*DependencyError](err); unready && (from.Spec.Settings.State.Backup != nil || from.Spec.Settings.State.Backend == workspace.Managed) {
+		return tfconfig.Backend{}, nil
+	} else if err != nil {
 		return tfconfig.Backend{}, err
 	}
-	backend, err := readBackend(filepath.Join(p.dir.Tree(), p.warm.tree.root), p.warm.tree.module.Backend, from)
+	backend, err := readBackend(filepath.Join(p.dir.Tree(), p.warm.tree.root), p.warm.tree.module.Backend, p.wrapped(from))
 	return backend.block, err
 }

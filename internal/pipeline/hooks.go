@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -193,22 +194,25 @@ func (p Prepared) review(ctx context.Context, plan Plan) (Plan, error) {
 // BeforeApply does what must come between the gates and an apply, and returns its warnings. If there is
 // any such thing, it calls confirm first, so that it is not done for an apply that has been withdrawn.
 func (p Prepared) BeforeApply(ctx context.Context, plan Plan, confirm func() (goOn bool, err error)) (warnings []string, err error) {
-	if !p.hooks.has(workspace.BeforeApply) {
+	if !p.hooks.has(workspace.BeforeApply) && p.wrapper == nil {
 		return nil, nil
 	}
 	if goOn, err := confirm(); !goOn || err != nil {
 		return nil, err
 	}
 	reports, err := p.hooks.pass(ctx, workspace.BeforeApply, operationEnv(plan.Operation))
+	if err == nil {
+		err = p.beforeApply(ctx, plan.Operation)
+	}
 	return reports.Ignored(), err
 }
 
 // HasChecks reports that an apply counts only once Check has passed.
-func (p Prepared) HasChecks() bool { return p.hooks.has(workspace.AfterApply) }
+func (p Prepared) HasChecks() bool { return p.hooks.has(workspace.AfterApply) || p.wrapper.hasChecks() }
 
 // Check tries out what an apply has made, and returns its warnings. outputs are the state's, as JSON.
 func (p Prepared) Check(ctx context.Context, outputs []byte) (warnings []string, err error) {
-	if err := p.hooks.give(outputsVariable, outputs); err != nil {
+	if err := cmp.Or(p.wrapper.check(ctx), p.hooks.give(outputsVariable, outputs)); err != nil {
 		return nil, err
 	}
 	reports, err := p.hooks.pass(ctx, workspace.AfterApply, operationEnv(Operation{}))

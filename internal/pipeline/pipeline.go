@@ -41,6 +41,11 @@ type Console struct {
 	Redactor *redact.Redactor
 }
 
+// Quiet returns a Console that shows nothing.
+func Quiet() Console {
+	return Console{Log: slog.New(slog.DiscardHandler), Redactor: &redact.Redactor{}}
+}
+
 // Pipeline is one workspace's work folder, with what stays warm in it between runs. It makes one run at a time.
 type Pipeline struct {
 	options Options
@@ -49,6 +54,9 @@ type Pipeline struct {
 	warm    warm
 	// held keeps the engine and the providers in the cache until Tidy.
 	held []io.Closer
+	// wrapper is set while a run has a Terragrunt unit, and root is then the root module that was made of it.
+	wrapper *wrapper
+	root    string
 }
 
 // warm is what one run leaves for the next, each part under a key of what it depends on.
@@ -125,6 +133,8 @@ func (p *Pipeline) Tidy(root string) error {
 	for _, entry := range p.held {
 		_ = entry.Close() // its lock goes with the file
 	}
+	p.wrapper.abort()
+	root, p.wrapper, p.root = cmp.Or(p.root, root), nil, ""
 	if p.held, p.warm.checked = nil, false; p.dir == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,12 +63,15 @@ func (p Prepared) PlanRecovering(ctx context.Context, state State, operation Ope
 		}
 		return p.share(ctx, plan)
 	}
+	if err := p.beforePlan(ctx, operation); err != nil {
+		return Plan{}, err
+	}
 	built, err := p.build(ctx, operation)
 	if err != nil {
 		return Plan{}, err
 	}
 	plan, err := p.planImporting(ctx, state, operation, loss)
-	if plan.Reports = built; err != nil {
+	if plan.Reports, err = built, cmp.Or(err, p.wrapper.finish(err)); err != nil {
 		return plan, err
 	}
 	return p.review(ctx, plan)
@@ -164,7 +168,7 @@ func (p Prepared) show(ctx context.Context) (decoded *tfjson.Plan, printed strin
 	if p.Restored { // no plan has checked the providers
 		return p.Runner.Inspect(ctx)
 	}
-	err = providers.Unhashed(p.Root(), filepath.Join(filepath.Dir(p.Runner.PlanPath()), providers.LockFile), func() (err error) {
+	err = providers.Unhashed(p.Root(), filepath.Join(p.private(), providers.LockFile), func() (err error) {
 		decoded, printed, err = p.Runner.Inspect(ctx)
 		return err
 	})
@@ -229,12 +233,18 @@ func (p Plan) Diff(run int, redactor *redact.Redactor) changes.Diff {
 // Pack returns all that another pod needs to apply exactly this plan. tree is set if the plan works
 // only in a work folder of that path.
 func (p Prepared) Pack(plan Plan) (chunks gz.Chunks, tree string, err error) {
-	bundle := workdir.Bundle{Root: p.Config.tree.root, Whole: []string{"."}, Private: []string{p.Runner.PlanPath()}}
-	if p.Config.Source.remote != nil {
+	bundle := workdir.Bundle{Root: p.Config.tree.root, Generated: p.Config.tree.generated(), Whole: []string{"."}, Private: []string{p.Runner.PlanPath()}}
+	if p.Config.Source.remote != nil || p.wrapper != nil {
 		bundle.Whole = p.Config.tree.module.ModuleDirs // the source supplies the rest of a large repository
 	}
 	if _, err := os.Stat(p.SeedPath()); err == nil {
 		bundle.Private = append(bundle.Private, p.SeedPath())
+	}
+	if !p.Encrypts() { // they would undo that
+		variables, err := p.wrapper.save(p.private())
+		if bundle.Private = append(bundle.Private, variables...); err != nil {
+			return nil, "", err
+		}
 	}
 	if strings.Contains(plan.Text, p.Dir.Tree()) {
 		tree = p.Dir.Tree()

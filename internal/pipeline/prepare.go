@@ -1,9 +1,11 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +31,8 @@ type Prepared struct {
 	// Restored is set if the folder holds a saved plan, with the files that it was made among.
 	Restored bool
 
-	hooks hooks
+	hooks   hooks
+	wrapper *wrapper
 	// lockFile is that of the source or the saved plan. If there is none, pins stand in for it.
 	lockFile  []byte
 	pins      providers.Pins
@@ -47,7 +50,7 @@ func (p Prepared) Root() string { return filepath.Join(p.Dir.Tree(), p.Config.tr
 // SeedPath is where the empty state of a first plan is kept. A saved plan takes it along, since it
 // works only on that lineage.
 func (p Prepared) SeedPath() string {
-	return filepath.Join(filepath.Dir(p.Runner.PlanPath()), "seed.tfstate")
+	return filepath.Join(p.private(), "seed.tfstate")
 }
 
 // Encrypts reports whether OpenTofu is told to encrypt state or plans.
@@ -68,9 +71,9 @@ type Preparation struct {
 
 // Prepare runs init, unless an earlier one has set up the same modules, providers and backend.
 func (p *Pipeline) Prepare(ctx context.Context, config Configuration, with Preparation) (Prepared, error) {
-	err := p.layOut(ctx, config.Source) // a restored plan may have replaced the files since Fetch
+	err := p.layOut(ctx, config.Source, with.Console) // a restored plan may have replaced the files since Fetch
 	if err == nil && with.Bundle != nil {
-		err = p.restore(config.tree.root, with.Bundle)
+		err = p.restore(config.tree, with.Bundle)
 	}
 	if err != nil {
 		return Prepared{}, err
@@ -108,12 +111,13 @@ func (p *Pipeline) Validate(ctx context.Context, config Configuration, engine ru
 
 // restore lays a saved plan over the source as it is now. The caller has made sure that nothing which
 // the plan reads has changed, and the revision that it was made from may no longer be served.
-func (p *Pipeline) restore(root string, bundle gz.Chunks) error {
+func (p *Pipeline) restore(t tree, bundle gz.Chunks) error {
+	root := t.root
 	p.warm.treeKey, p.warm.inPlace, p.warm.stamp = "", false, unknownStamp
 	if err := p.dir.ClearInit(root); err != nil {
 		return err
 	}
-	return errors.Join(p.dir.Edit(func(tree *os.Root) error { return p.dir.Unpack(bundle, tree) }), p.dir.ClearState(root))
+	return errors.Join(p.dir.Edit(func(tree *os.Root) error { return p.dir.Unpack(bundle, tree, t.generated()) }), p.dir.ClearState(root))
 }
 
 func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, error) {
@@ -131,12 +135,15 @@ func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, 
 	if err != nil {
 		return Prepared{}, err
 	}
-	env, err := source.WithLFS(config.Source.Env, private)
-	if err != nil {
+	env := config.Source.Env
+	if with.Bundle != nil {
+		env = p.wrapper.restore(private, env)
+	}
+	if env, err = source.WithLFS(env, private); err != nil {
 		return Prepared{}, err
 	}
 	prepared := Prepared{Config: config, Engine: with.Engine, Dir: p.dir, Console: with.Console, Restored: with.Bundle != nil, lockFile: config.tree.lockFile}
-	prepared.hooks, prepared.lacksState = p.hooks(config, with.Console), with.Location.Managed()
+	prepared.hooks, prepared.wrapper, prepared.lacksState = p.hooks(config, with.Console), p.wrapper, with.Location.Managed()
 	prepared.installed = providers.NewSet(p.options.Installer.CacheDir, prepared.Root())
 	if prepared.pins = with.Pins; prepared.Restored {
 		prepared.lockFile, _ = os.ReadFile(filepath.Join(prepared.Root(), providers.LockFile)) // with no provider there is none
@@ -149,6 +156,30 @@ func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, 
 		Parallelism: int(settings.Engine.Parallelism), StopTimeout: p.options.StopTimeout, Log: with.Console.Log,
 	})
 	return prepared, err
+}
+
+// useEnv gives the engine another environment for the commands that follow.
+func (p Prepared) useEnv(env []string) error {
+	bound, err := p.Config.Source.Spec.Values.Bind(p.Config.tree.module.Variables, p.Root(), p.Config.settings().VariableFiles, env)
+	if p.Console.Redactor.Add(bound.Secrets...); err != nil {
+		return err
+	}
+	if env, err = source.WithLFS(env, p.private()); err != nil {
+		return err
+	}
+	return p.Runner.UseEnv(env)
+}
+
+func (p Prepared) private() string { return filepath.Dir(p.Runner.PlanPath()) }
+
+// Exec runs a command of the engine for a person, and returns its exit status.
+func (p Prepared) Exec(ctx context.Context, command string, arguments []string, terminal runner.Terminal) (int, error) {
+	status, err := p.Runner.Exec(ctx, command, arguments, terminal)
+	failure := err
+	if status != 0 {
+		failure = fmt.Errorf("exit status %d", status)
+	}
+	return status, cmp.Or(err, p.wrapper.finish(failure))
 }
 
 // BackendDigest identifies the backend's settings as init has put them together, from the block and

@@ -39,6 +39,12 @@ func (t tree) readOptions(dir string, from Source) reads.Options {
 	for _, hook := range settings.Hooks {
 		options.Commands = append(options.Commands, reads.Command{Name: "the hook " + hook.Name, Arguments: hook.Command})
 	}
+	if t.unit != nil {
+		options.Modules = t.unit.modules
+		for _, command := range t.unit.config.Commands {
+			options.Commands = append(options.Commands, reads.Command{Name: "a hook of Terragrunt's", Arguments: command})
+		}
+	}
 	if git := settings.Source.Git; git != nil {
 		options.Repository = git.URL
 	}
@@ -51,10 +57,23 @@ func findReach(dir string, layout source.Layout, t tree, from Source) (r reach, 
 	if r.found, err = reads.Find(options); err != nil {
 		return r, err
 	}
+	r.name(r.found.Paths, settings)
+	if err := layout.Add(r.named); err != nil || from.remote == nil {
+		return r, err
+	}
+	t.reach = r
+	subset := t.subset()
+	files, err := layout.Digest(subset)
+	r.scope = lifecycle.Scope{Subset: lifecycle.Subset(subset), Digest: scopeDigest(subset, files)}
+	return r, err
+}
+
+// name takes the paths that were found, and those that the settings watch.
+func (r *reach) name(found []reads.Finding, settings workspace.Source) {
 	if settings.Trigger == workspace.OnAnyCommit {
 		r.found.Unbounded = "source.trigger is AnyCommit"
 	}
-	for _, finding := range r.found.Paths {
+	for _, finding := range found {
 		r.named.Paths = append(r.named.Paths, finding.Path)
 	}
 	for _, pattern := range settings.Watched() {
@@ -64,14 +83,6 @@ func findReach(dir string, layout source.Layout, t tree, from Source) (r reach, 
 			r.named.Patterns = append(r.named.Patterns, pattern)
 		}
 	}
-	if err := layout.Add(r.named); err != nil || from.remote == nil {
-		return r, err
-	}
-	t.reach = r
-	subset := t.subset()
-	files, err := layout.Digest(subset)
-	r.scope = lifecycle.Scope{Subset: lifecycle.Subset(subset), Digest: scopeDigest(subset, files)}
-	return r, err
 }
 
 // subset is all that counts as the configuration's inputs.
@@ -120,6 +131,9 @@ func (p *Pipeline) examineModules(ctx context.Context, prepared Prepared) (lifec
 
 // counts reports a path that is among the inputs already.
 func (t tree) counts(dir, name string) bool {
+	if t.unit != nil && slices.Contains(t.unit.found, name) {
+		return true
+	}
 	for _, known := range slices.Concat(t.own.Paths, t.reach.named.Paths) {
 		if name == known || strings.HasPrefix(name, known+"/") && !strings.Contains(name[len(known):], "..") {
 			return true
@@ -168,14 +182,20 @@ func Holds(scope lifecycle.Scope, files source.Folder) bool {
 	return err == nil && scopeDigest(subset, sum) == scope.Digest
 }
 
-func digestAt(ctx context.Context, remote source.Remote, revision string, scope lifecycle.Scope) (sum string, err error) {
+func digestAt(ctx context.Context, remote source.Remote, revision string, scope lifecycle.Scope) (string, error) {
 	subset := source.Subset(scope.Subset)
-	err = remote.Use(ctx, revision, func(files source.Folder) (err error) {
-		sum, err = subset.Digest(files)
-		return err
-	})
+	sum, err := contentAt(ctx, remote, revision, subset)
 	if err != nil {
 		return "", err
 	}
 	return scopeDigest(subset, sum), nil
+}
+
+// contentAt is the digest of a subset's files alone.
+func contentAt(ctx context.Context, remote source.Remote, revision string, subset source.Subset) (sum string, err error) {
+	err = remote.Use(ctx, revision, func(files source.Folder) (err error) {
+		sum, err = subset.Digest(files)
+		return err
+	})
+	return sum, err
 }

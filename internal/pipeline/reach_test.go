@@ -52,7 +52,7 @@ func (p opened) fetch() pipeline.Configuration {
 	p.t.Helper()
 	from, err := p.Resolve(p.t.Context(), p.spec)
 	testenv.Must(p.t, err)
-	config, err := p.Fetch(p.t.Context(), from, &redact.Redactor{})
+	config, err := p.Fetch(p.t.Context(), from, pipeline.Quiet())
 	testenv.Must(p.t, err)
 	return config
 }

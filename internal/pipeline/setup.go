@@ -53,7 +53,7 @@ func (p Prepared) initKey(location string, pins providers.Pins) string {
 		key.Bytes(pins.LockFile())
 	}
 	if tree.module.Requirements.Computed {
-		key.Text(config.Source.treeKey())
+		key.Text(config.Source.treeKey()).Text(config.Source.Env...)
 	}
 	for _, entry := range config.Source.Env {
 		forEngine := strings.HasPrefix(entry, "TF_") || strings.HasPrefix(entry, "HOME=")

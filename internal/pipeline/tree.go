@@ -38,6 +38,16 @@ type tree struct {
 	strayState string
 	// commit is not redacted.
 	commit lifecycle.Commit
+	// unit is set if Terragrunt has made the root module.
+	unit *unit
+}
+
+// generated is the folder that it has done that in, or "".
+func (t tree) generated() string {
+	if t.unit == nil {
+		return ""
+	}
+	return t.unit.top
 }
 
 func (s Source) layers() source.Layers {
@@ -48,35 +58,40 @@ func (s Source) layers() source.Layers {
 func (s Source) treeKey() string {
 	settings := s.Spec.Settings
 	chosen, _ := json.Marshal(struct { // plain data always encodes
-		Source    workspace.Source
-		Variables []workspace.Variable
-		Hooks     []workspace.Hook
-	}{settings.Source, settings.Variables, settings.Hooks})
+		Source     workspace.Source
+		Variables  []workspace.Variable
+		Hooks      []workspace.Hook
+		Terragrunt *workspace.Terragrunt
+		Engine     string
+		Mocks      bool
+	}{settings.Source, settings.Variables, settings.Hooks, settings.Terragrunt, s.unitsEngine(), s.Spec.Purpose.Mocks})
 	sum := digest.New().Text(s.Spec.Digest, s.Revision, s.Spec.Values.Digest, string(settings.Engine.Name), settings.State.Workspace).Bytes(chosen)
-	return sum.Text(settings.VariableFiles...).Text(settings.State.BackendFiles()...).Text(s.Env...).String()
+	return sum.Text(settings.VariableFiles...).Text(settings.State.BackendFiles()...).Text(s.givenEnv()...).String()
+}
+
+// unitsEngine is the engine's version, if the files depend on it.
+func (s Source) unitsEngine() string {
+	if s.Spec.Settings.Terragrunt == nil {
+		return ""
+	}
+	return s.Spec.Settings.Engine.Version
 }
 
 // layOut puts what the configuration needs of its source into the work folder, unless that is there.
-func (p *Pipeline) layOut(ctx context.Context, from Source) (err error) {
+func (p *Pipeline) layOut(ctx context.Context, from Source, console Console) (err error) {
+	if from.Spec.Settings.Terragrunt != nil {
+		return p.layOutUnit(ctx, from, console)
+	}
 	key := from.treeKey()
 	// What an earlier plan or apply has written there, a fresh pod would not find.
 	if key == p.warm.treeKey && (p.warm.checked || p.warm.stamp == "" || p.warm.stamp == p.dir.Stamp(p.warm.tree.root)) {
 		p.warm.checked = true
 		return nil
 	}
-	if p.warm.inPlace {
-		p.dir.SetModulesAside(p.warm.tree.root)
-	}
-	p.warm.treeKey, p.warm.inPlace, p.warm.stamp = "", false, ""
 	var laid tree
-	err = from.layers().Use(ctx, func(start func(*os.Root) (source.Layout, error)) error {
-		return p.dir.Rebuild(func(into *os.Root) error {
-			layout, err := start(into)
-			if err == nil {
-				laid, err = growTree(p.dir, layout, from)
-			}
-			return err
-		})
+	err = p.rebuild(ctx, from, func(layout source.Layout) (err error) {
+		laid, err = growTree(p.dir, layout, from)
+		return err
 	})
 	if err != nil {
 		return err
@@ -86,6 +101,23 @@ func (p *Pipeline) layOut(ctx context.Context, from Source) (err error) {
 	}
 	p.warm.tree, p.warm.treeKey, p.warm.checked = laid, key, true
 	return nil
+}
+
+// rebuild replaces the tree with the source's root module, to which grow adds.
+func (p *Pipeline) rebuild(ctx context.Context, from Source, grow func(source.Layout) error) error {
+	if p.warm.inPlace {
+		p.dir.SetModulesAside(p.warm.tree.root)
+	}
+	p.warm.treeKey, p.warm.inPlace, p.warm.stamp = "", false, ""
+	return from.layers().Use(ctx, func(start func(*os.Root) (source.Layout, error)) error {
+		return p.dir.Rebuild(func(into *os.Root) error {
+			layout, err := start(into)
+			if err != nil {
+				return err
+			}
+			return grow(layout)
+		})
+	})
 }
 
 // growTree reads the root module, and adds to the tree whatever that leads to.

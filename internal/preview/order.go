@@ -177,6 +177,8 @@ func (e Environment) dependants(ctx context.Context, order Order, outputs []stri
 		settings, err := workspace.Parse(text)
 		if err != nil || !readable {
 			reached = append(reached, Dependant{Workspace: name})
+		} else if settings.Terragrunt != nil { // which of them it takes, only Terragrunt could tell
+			reached = append(reached, Dependant{Workspace: name})
 		} else if taken := outputsTaken(settings, known, outputs); len(taken) > 0 {
 			reached = append(reached, Dependant{name, taken})
 		}

@@ -143,7 +143,7 @@ func (a attempt) steps(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, as(lifecycle.PlanFailed, err)
 	}
-	plan.Warnings = slices.Concat(opened.warnings, plan.Warnings)
+	plan.Warnings = slices.Concat(opened.warnings, config.Warnings(), plan.Warnings)
 	result.Diff, result.Scope = plan.Diff(0, a.console.Redactor), prepared.Config.Inputs.Scope
 	for _, name := range plan.ChangedOutputs() {
 		result.ChangedOutputs = append(result.ChangedOutputs, a.console.Redactor.Text(name))
@@ -158,6 +158,7 @@ func (a attempt) fetch(ctx context.Context) (pipeline.Configuration, error) {
 		return pipeline.Configuration{}, err
 	}
 	spec, task := a.order.Spec, a.order.Task
+	spec.Purpose = pipeline.Purpose{Command: "plan", Mocks: true}
 	if spec.Change, spec.Sensitive = task.Change, a.order.Record.Facts().Sensitive; task.Upload != nil {
 		private, err := dir.Private()
 		if err == nil {
@@ -178,7 +179,7 @@ func (a attempt) fetch(ctx context.Context) (pipeline.Configuration, error) {
 	if err != nil {
 		return pipeline.Configuration{}, err
 	}
-	return a.pipeline.Fetch(ctx, from, a.console.Redactor)
+	return a.pipeline.Fetch(ctx, from, a.console)
 }
 
 // openState is a state that is only read.

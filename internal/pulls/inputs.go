@@ -14,7 +14,6 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/text/digest"
-	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/workspace"
 )
 
@@ -112,6 +111,12 @@ func (c *cluster) scopeAt(ctx context.Context, member Member, commit string, for
 	if err != nil || kube.Transient(seen.Observation.Problem) {
 		return lifecycle.Scope{}, cmp.Or(err, seen.Observation.Problem)
 	}
+	if last := record.Facts().Scope; member.Settings.Terragrunt != nil { // only by running its code could it be read
+		if last.Digest == "" {
+			last.Whole = cmp.Or(last.Whole, "no run has found the unit's inputs")
+		}
+		return assumedScope(member.Settings, last, former), nil
+	}
 	scratch, remove, err := pipeline.Scratch(env.Pipeline, lifecycle.Name{Namespace: env.Namespace, Workspace: member.Name})
 	if err != nil {
 		return lifecycle.Scope{}, err
@@ -124,7 +129,7 @@ func (c *cluster) scopeAt(ctx context.Context, member Member, commit string, for
 	var config pipeline.Configuration
 	from, unread := scratch.ResolveAt(ctx, spec, commit)
 	if unread == nil {
-		config, unread = scratch.Fetch(ctx, from, &redact.Redactor{})
+		config, unread = scratch.Fetch(ctx, from, pipeline.Quiet())
 	}
 	if unread != nil {
 		return assumedScope(member.Settings, last, former), context.Cause(ctx)

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -26,7 +27,7 @@ func (r *run) fetch(ctx context.Context) (config pipeline.Configuration, err err
 		if name := r.workspace.Name; pipeline.Vanished(err) && applied == "" && r.machine.Record().Facts().AppliedRevision != "" {
 			err = fmt.Errorf("%w; if it was removed on purpose, `tfagent destroy %s -n %s` plans from the last applied revision", err, name.Workspace, name.Namespace)
 		}
-		if err != nil {
+		if err = r.settleDependencies(ctx, config, err); err != nil || r.machine.Concluded() {
 			return nil, err
 		}
 		if r.machine.Fetched(config.Inputs); config.Source.Revision != "" {
@@ -37,8 +38,39 @@ func (r *run) fetch(ctx context.Context) (config pipeline.Configuration, err err
 	return config, err
 }
 
+// spec says what the run is likely to do with its files.
+func (r *run) spec() pipeline.Spec {
+	spec := r.session.Seen.Spec
+	spec.Purpose.Destroy = r.machine.Record().Destroying()
+	if _, toApply := r.machine.SavedPlan(); !toApply {
+		spec.Purpose.Command = "plan"
+	}
+	return spec
+}
+
+// settleDependencies finds the workspaces of the folders that a configuration depends on, given what came
+// of its fetch. It holds a run that lacks their outputs.
+func (r *run) settleDependencies(ctx context.Context, config pipeline.Configuration, fetched error) error {
+	seen, paths := r.session.Seen, config.Unnamed()
+	lack, lacks := errors.AsType[*pipeline.DependencyError](fetched)
+	if lacks {
+		paths = lack.Unnamed
+	} else if fetched != nil || seen.Observation.Kept { // the others may have been deleted with it
+		return fetched
+	}
+	found, err := r.workspace.Reader.FindUnits(ctx, seen, paths)
+	if err == nil {
+		err = r.machine.FoundUnits(found)
+	}
+	if err != nil || !lacks || seen.Upstream.Awaited == "" {
+		return cmp.Or(err, fetched)
+	}
+	r.machine.Hold(lifecycle.DependencyNotReady, seen.Upstream.Awaited)
+	return nil
+}
+
 func (r *run) fetchLatest(ctx context.Context) (pipeline.Configuration, error) {
-	source, err := r.workspace.Pipeline.Resolve(ctx, r.session.Seen.Spec)
+	source, err := r.workspace.Pipeline.Resolve(ctx, r.spec())
 	if err != nil {
 		return pipeline.Configuration{}, err
 	}
@@ -48,13 +80,13 @@ func (r *run) fetchLatest(ctx context.Context) (pipeline.Configuration, error) {
 	if err := r.checkpoint(ctx); err != nil {
 		return pipeline.Configuration{}, err
 	}
-	return r.workspace.Pipeline.Fetch(ctx, source, r.console.Redactor)
+	return r.workspace.Pipeline.Fetch(ctx, source, r.console)
 }
 
 func (r *run) fetchApplied(ctx context.Context, revision string) (config pipeline.Configuration, err error) {
-	source, err := r.workspace.Pipeline.ResolveAt(ctx, r.session.Seen.Spec, revision)
+	source, err := r.workspace.Pipeline.ResolveAt(ctx, r.spec(), revision)
 	if err == nil {
-		config, err = r.workspace.Pipeline.Fetch(ctx, source, r.console.Redactor)
+		config, err = r.workspace.Pipeline.Fetch(ctx, source, r.console)
 	}
 	if err != nil {
 		err = fmt.Errorf("fetch the last applied revision, %s: %w", revision, err)

@@ -25,7 +25,7 @@ func (r *run) steps(ctx context.Context) error {
 		return err
 	}
 	config, err := r.fetch(ctx)
-	if err != nil {
+	if err != nil || r.machine.Concluded() {
 		return err
 	}
 	if err = r.carryOut(ctx, config, dir); err != nil {

@@ -56,7 +56,7 @@ func fetched(t *testing.T, files testenv.Files) (*pipeline.Pipeline, pipeline.Co
 	t.Cleanup(func() { testenv.Must(t, remove()) })
 	from, err := p.Resolve(t.Context(), pipeline.Spec{Settings: settings, Folder: source.Folder{Path: files.WriteTo(t, t.TempDir())}})
 	testenv.Must(t, err)
-	config, err := p.Fetch(t.Context(), from, &redact.Redactor{})
+	config, err := p.Fetch(t.Context(), from, pipeline.Quiet())
 	testenv.Must(t, err)
 	return p, config
 }

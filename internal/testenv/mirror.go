@@ -53,6 +53,10 @@ func NewMirror(t testing.TB, engine Engine, program string, flaw Flaw) *Mirror {
 	if engine.Program == "terraform" {
 		dir, name, signatureName, archive = "/terraform/"+engine.Version+"/", stem+platform+".zip", stem+"SHA256SUMS.sig", zipOf
 	}
+	if engine.Program == "terragrunt" {
+		stem, name, signatureName = "", "terragrunt_"+platform, "SHA256SUMS.gpgsig"
+		archive = func(_ testing.TB, _ string, content []byte) []byte { return content }
+	}
 	files := map[string][]byte{dir + name: archive(t, engine.Program, content)}
 	sum := sha256.Sum256(files[dir+name])
 	if flaw == BadDigest {
@@ -62,6 +66,7 @@ func NewMirror(t testing.TB, engine Engine, program string, flaw Flaw) *Mirror {
 	mirror := &Mirror{}
 	files[dir+stem+"SHA256SUMS"] = sums
 	mirror.Key, files[dir+signatureName] = sign(t, sums, flaw)
+	files[dir+"terragrunt-signing-key.asc"] = []byte(mirror.Key)
 	release := fmt.Sprintf(`{"name":"terraform","version":%q,"shasums":%q,"shasums_signature":%q,"builds":[{"os":%q,"arch":%q,"filename":%q,"url":%q}]}`,
 		engine.Version, stem+"SHA256SUMS", signatureName, runtime.GOOS, runtime.GOARCH, name, dir+name)
 	files[dir+"index.json"] = []byte(release)

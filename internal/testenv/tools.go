@@ -37,6 +37,7 @@ var (
 	Terraform1_9 = Engine{"Terraform", "terraform", "1.9.8"}
 	Terraform1_5 = Engine{"Terraform", "terraform", "1.5.7"}
 	OpenTofu     = Engine{"OpenTofu", "tofu", "1.11.5"}
+	Terragrunt   = Engine{"Terragrunt", "terragrunt", "1.0.6"}
 )
 
 func (e Engine) String() string { return e.Program + "-" + e.Version }

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -47,9 +48,9 @@ func (d Discovery) excludes(c candidate) bool {
 	return slices.ContainsFunc(d.Exclude, func(pattern string) bool { return doublestar.MatchUnvalidated(path.Clean(pattern)+"/**", c.dir) })
 }
 
-// Discover makes a labelled workspace of each root module at and below request.Dir, which is in a clone of the repository.
+// Discover makes a labelled workspace of each root module and Terragrunt unit at and below request.Dir, which is in a clone of the repository.
 // It takes no Name and no Mode.
-func Discover(request Request, discovery Discovery) (Result, error) {
+func Discover(ctx context.Context, request Request, discovery Discovery) (Result, error) {
 	if err := discovery.check(); err != nil {
 		return Result{}, err
 	}
@@ -63,8 +64,13 @@ func Discover(request Request, discovery Discovery) (Result, error) {
 	if err != nil {
 		return Result{}, fmt.Errorf("%w: --dir takes a clone of the repository, or a folder in one", err)
 	}
+	units, err := findUnits(ctx, top, within)
+	if err != nil {
+		return Result{}, err
+	}
 	roots, doubtful := findRoots(candidates, within)
-	roots = slices.DeleteFunc(roots, discovery.excludes)
+	roots, deployed := besideUnits(roots, units)
+	roots, doubtful = slices.DeleteFunc(roots, discovery.excludes), append(doubtful, deployed...)
 	var result Result
 	if len(doubtful) > 0 {
 		result.Notes = append(result.Notes, "Note: these look like modules, examples or tests, and are left out: "+strings.Join(doubtful, ", ")+
@@ -86,7 +92,7 @@ func Discover(request Request, discovery Discovery) (Result, error) {
 	for _, root := range roots {
 		d := &draft{Request: request}
 		d.Name, d.Dir = named[root.dir], filepath.Join(top, root.dir)
-		made, err := d.forRoot(root, repository)
+		made, err := d.forRoot(root, repository, named)
 		if err != nil {
 			return Result{}, err
 		}
@@ -98,11 +104,11 @@ func Discover(request Request, discovery Discovery) (Result, error) {
 	return result, err
 }
 
-func (d *draft) forRoot(root candidate, repository workspace.GitSource) ([]node, error) {
+func (d *draft) forRoot(root candidate, repository workspace.GitSource, named map[string]string) ([]node, error) {
 	if err := d.checkFlags(); err != nil {
 		return nil, err
 	}
-	data, err := d.settingsFor(root, repository)
+	data, err := d.settingsFor(root, repository, named)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", root.dir, err)
 	}
@@ -112,7 +118,7 @@ func (d *draft) forRoot(root candidate, repository workspace.GitSource) ([]node,
 }
 
 // settingsFor writes the source and the flags into a root module's own settings, which are valid only with those.
-func (d *draft) settingsFor(root candidate, repository workspace.GitSource) ([]byte, error) {
+func (d *draft) settingsFor(root candidate, repository workspace.GitSource, named map[string]string) ([]byte, error) {
 	data, err := source.Folder{Path: d.Dir}.Settings()
 	if err != nil {
 		return nil, err
@@ -130,6 +136,9 @@ func (d *draft) settingsFor(root candidate, repository workspace.GitSource) ([]b
 	withSource(own.at("source"), repository, root.dir)
 	if root.openTofu && own.at("engine").index("name") < 0 {
 		own.at("engine").set("name", text(string(workspace.OpenTofu)))
+	}
+	if root.unit != nil {
+		d.withDependencies(own, *root.unit, named)
 	}
 	if data, err = encode(own); err != nil {
 		return nil, err
@@ -160,7 +169,7 @@ func (d *draft) noteWhatItLacks(root candidate) {
 		d.note("Warning: %s cannot run as it is: %v", root.dir, root.problem)
 		return
 	}
-	if len(d.settings.EnvFrom) > 0 || slices.ContainsFunc(d.settings.Env, func(v workspace.EnvVar) bool { return strings.HasPrefix(v.Name, cliargs.General) }) {
+	if root.unit != nil || len(d.settings.EnvFrom) > 0 || slices.ContainsFunc(d.settings.Env, func(v workspace.EnvVar) bool { return strings.HasPrefix(v.Name, cliargs.General) }) {
 		return // they may give any variable
 	}
 	given := d.givenVariables()

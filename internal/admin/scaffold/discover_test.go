@@ -25,7 +25,7 @@ func discover(t *testing.T, content files, within string) (map[string]*workspace
 	if content["common/backend.tf"] != "" {
 		testenv.Must(t, os.Symlink("../../common/backend.tf", filepath.Join(top, "envs/prod/backend.tf")))
 	}
-	result, err := Discover(Request{Dir: filepath.Join(top, within), Namespace: "team"}, repository)
+	result, err := Discover(t.Context(), Request{Dir: filepath.Join(top, within), Namespace: "team"}, repository)
 	testenv.Must(t, err)
 	found := map[string]*workspace.Settings{}
 	for _, each := range objectsIn(t, result) {
@@ -74,9 +74,9 @@ func TestDiscoveryTakesARootModulesOwnSettings(t *testing.T) {
 }
 
 func TestDiscoveryRefusesWhatWouldMakeNoSoundFleet(t *testing.T) {
-	_, err := Discover(Request{Dir: files{"modules/a/main.tf": ""}.WriteTo(t, t.TempDir())}, repository)
+	_, err := Discover(t.Context(), Request{Dir: files{"modules/a/main.tf": ""}.WriteTo(t, t.TempDir())}, repository)
 	testenv.Contains(t, fmt.Sprint(err), "there is no root module", "modules/a")
-	_, err = Discover(Request{Dir: files{"main.tf": ""}.WriteTo(t, t.TempDir())}, Discovery{Repository: workspace.GitSource{URL: "https://user:canary@example.com/infra"}})
+	_, err = Discover(t.Context(), Request{Dir: files{"main.tf": ""}.WriteTo(t, t.TempDir())}, Discovery{Repository: workspace.GitSource{URL: "https://user:canary@example.com/infra"}})
 	testenv.Contains(t, fmt.Sprint(err), "holds a password")
 	testenv.Lacks(t, fmt.Sprint(err), "canary")
 }

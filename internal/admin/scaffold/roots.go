@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/engine/providers"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 )
 
@@ -24,6 +25,8 @@ type candidate struct {
 	problem error
 	// files are its configuration files, and linked those of other folders that some of them are links to.
 	files, linked []string
+	// unit is set for a Terragrunt unit, whose configuration is not read.
+	unit *terragrunt.Listing
 }
 
 // topOf returns the repository that a folder is in, and the folder's path within it.
@@ -47,7 +50,7 @@ func findCandidates(top, within string) (found []candidate, err error) {
 		if err != nil || !entry.IsDir() {
 			return err
 		}
-		if name := entry.Name(); dir != within && (name == ".git" || name == "node_modules" || strings.HasPrefix(name, ".terra")) {
+		if dir != within && isPassedOver(entry.Name()) {
 			return fs.SkipDir
 		}
 		names, err := tfconfig.Files(filepath.Join(top, dir), true)
@@ -69,6 +72,10 @@ func findCandidates(top, within string) (found []candidate, err error) {
 		return nil
 	})
 	return withoutIgnored(top, found), err
+}
+
+func isPassedOver(name string) bool {
+	return name == ".git" || name == "node_modules" || strings.HasPrefix(name, ".terra")
 }
 
 // withoutIgnored drops the folders that no server could fetch. Outside a clone, or with no git, it drops none.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
 	"github.com/tfagent/tfagent/internal/source"
-	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 	"github.com/tfagent/tfagent/runner"
 	"github.com/tfagent/tfagent/workspace"
@@ -60,10 +58,10 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 		c.Versions = []string{settings.Engine.Version}
 	}
 	settings.Source.Verify = nil // its keys are in the cluster
-	spec := pipeline.Spec{Settings: settings, Folder: folder}
+	spec := pipeline.Spec{Settings: settings, Folder: folder, Purpose: pipeline.Purpose{Command: "validate", Mocks: true}}
 	// Module sources can depend on variables. With no cluster, only those with a value of their own are set.
 	spec.Values, _ = inputs.Resolve(ctx, settings, func(context.Context, inputs.Object) (map[string][]byte, error) { return nil, nil }, nil)
-	console := pipeline.Console{Log: slog.New(slog.DiscardHandler), Redactor: &redact.Redactor{}}
+	console := pipeline.Quiet()
 	console.Redactor.Add(spec.Secrets()...)
 	for _, version := range c.Versions {
 		row := Row{Engine: strings.TrimSpace(string(settings.Engine.Name) + " " + version), Valid: true, Message: "valid"}
@@ -85,7 +83,7 @@ func validate(ctx context.Context, p *pipeline.Pipeline, spec pipeline.Spec, ver
 	if err != nil {
 		return engine, err
 	}
-	config, err := p.Fetch(ctx, source, console.Redactor)
+	config, err := p.Fetch(ctx, source, console)
 	if err != nil {
 		return engine, err
 	}

@@ -49,11 +49,16 @@ func (f Flag) String() string {
 type Flags []Flag
 
 // Parse splits a variable's text as the engine does. Its error does not quote the text.
-func Parse(variable, text string) (flags Flags, err error) {
+func Parse(variable, text string) (Flags, error) {
 	words, err := shellwords.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("the variable %s cannot be split into flags: close its quotes and brackets", variable)
 	}
+	return OfWords(words), nil
+}
+
+// OfWords is Parse for a command line that is split already.
+func OfWords(words []string) (flags Flags) {
 	for _, word := range words {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(word, "-"), "=")
 		switch last := len(flags) - 1; {
@@ -65,7 +70,7 @@ func Parse(variable, text string) (flags Flags, err error) {
 			flags = append(flags, With("", word))
 		}
 	}
-	return flags, nil
+	return flags
 }
 
 // In returns the flags in one variable, or none if Parse refuses it.

@@ -4,13 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"runtime"
 	"strings"
@@ -51,7 +47,7 @@ func (o OpenTofu) Versions(ctx context.Context) ([]*version.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	var data bytes.Buffer
-	if err := o.get(ctx, o.indexURL(), &data, maxIndexSize); err != nil {
+	if err := o.getter().get(ctx, o.indexURL(), &data, maxIndexSize); err != nil {
 		return nil, err
 	}
 	var index struct{ Versions []struct{ ID string } }
@@ -71,7 +67,11 @@ func (o OpenTofu) Versions(ctx context.Context) ([]*version.Version, error) {
 func (o OpenTofu) Download(ctx context.Context, v *version.Version, dir string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	digests, err := o.signedDigests(ctx, v)
+	keys, err := openpgp.ReadArmoredKeyRing(strings.NewReader(cmp.Or(o.Key, branding.DefaultGPGKey)))
+	if err != nil {
+		return fmt.Errorf("read the signing key: %w", err)
+	}
+	digests, err := o.getter().signedDigests(ctx, keys, o.fileURL(v, "SHA256SUMS"))
 	if err != nil {
 		return err
 	}
@@ -89,56 +89,10 @@ func (o OpenTofu) Download(ctx context.Context, v *version.Version, dir string) 
 		return err
 	}
 	defer func() { err = errors.Join(err, archive.Close(), os.Remove(archive.Name())) }()
-	got := sha256.New()
-	if err := o.get(ctx, o.fileURL(v, name), io.MultiWriter(archive, got), maxArchiveSize); err != nil {
+	if err := o.getter().verified(ctx, o.fileURL(v, name), want, archive); err != nil {
 		return err
-	}
-	if hex.EncodeToString(got.Sum(nil)) != want {
-		return errDigest
 	}
 	return unpack(archive.Name(), dir)
 }
 
-// signedDigests returns the digests of a release's files, by name.
-func (o OpenTofu) signedDigests(ctx context.Context, v *version.Version) (map[string]string, error) {
-	keys, err := openpgp.ReadArmoredKeyRing(strings.NewReader(cmp.Or(o.Key, branding.DefaultGPGKey)))
-	if err != nil {
-		return nil, fmt.Errorf("read the signing key: %w", err)
-	}
-	var sums, signature bytes.Buffer
-	if err := o.get(ctx, o.fileURL(v, "SHA256SUMS"), &sums, maxIndexSize); err != nil {
-		return nil, err
-	}
-	if err := o.get(ctx, o.fileURL(v, "SHA256SUMS.gpgsig"), &signature, maxIndexSize); err != nil {
-		return nil, err
-	}
-	if _, err := openpgp.CheckDetachedSignature(keys, bytes.NewReader(sums.Bytes()), &signature, nil); err != nil {
-		return nil, fmt.Errorf("the checksums' signature does not hold: %w", err)
-	}
-	digests := map[string]string{}
-	for line := range strings.Lines(sums.String()) {
-		if fields := strings.Fields(line); len(fields) == 2 {
-			digests[fields[1]] = fields[0]
-		}
-	}
-	return digests, nil
-}
-
-func (o OpenTofu) get(ctx context.Context, url string, into io.Writer, limit int64) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := newClient(o.silence).Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("GET %s: %s", request.URL.Redacted(), response.Status)
-	}
-	if _, err := io.Copy(into, http.MaxBytesReader(nil, response.Body, limit)); err != nil {
-		return fmt.Errorf("the download of %s was cut short: %w", request.URL.Redacted(), err)
-	}
-	return nil
-}
+func (o OpenTofu) getter() getter { return getter{o.silence} }

@@ -3,6 +3,7 @@ package hook
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +42,9 @@ type Command struct {
 	Mark string
 	// Timeout is 0 for none. StopTimeout is the time from SIGTERM until SIGKILL.
 	Timeout, StopTimeout time.Duration
-	// Print gets each line of its output.
-	Print func(line string)
+	// Print gets each line of its output, but for the standard output if that is to go to the file Stdout.
+	Print  func(line string)
+	Stdout *os.File
 }
 
 // Run runs the command until it ends or ctx does. An error's text follows the command's name, and is not redacted.
@@ -62,7 +64,7 @@ func (c Command) Run(ctx context.Context) error {
 		return err
 	}
 	defer output.Close()
-	command := &exec.Cmd{Path: program, Args: c.Arguments, Dir: c.Dir, Env: append(slices.Clone(c.Env), "PWD="+c.Dir, c.Mark), Stdout: input, Stderr: input}
+	command := &exec.Cmd{Path: program, Args: c.Arguments, Dir: c.Dir, Env: append(slices.Clone(c.Env), "PWD="+c.Dir, c.Mark), Stdout: cmp.Or(c.Stdout, input), Stderr: input}
 	lastLine := make(chan string, 1)
 	go func() { lastLine <- c.read(output, stop) }()
 	left, err := c.supervise(ctx, command, input)

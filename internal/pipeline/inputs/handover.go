@@ -16,6 +16,7 @@ type handedOver struct {
 	BackendConfig         []Argument
 	SourceSecret, Signers map[string][]byte
 	Digest                string
+	Units                 []Unit
 }
 
 type handedVariable struct {
@@ -36,7 +37,7 @@ func convert[To, From string | []byte](from []From) (to []To) {
 func (v Values) MarshalJSON() ([]byte, error) {
 	h := handedOver{
 		Env: convert[[]byte](v.Env), Secrets: convert[[]byte](v.Secrets), BackendConfig: v.BackendConfig,
-		SourceSecret: v.SourceSecret, Signers: v.Signers, Digest: v.Digest,
+		SourceSecret: v.SourceSecret, Signers: v.Signers, Digest: v.Digest, Units: v.Units,
 	}
 	for _, each := range v.variables {
 		h.Variables = append(h.Variables, handedVariable{each.name, each.value.Text, each.value.JSON, []byte(each.text), each.secret, each.origin})
@@ -50,7 +51,7 @@ func (v *Values) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &h)
 	*v = Values{
 		Env: convert[string](h.Env), Secrets: convert[string](h.Secrets), BackendConfig: h.BackendConfig,
-		SourceSecret: h.SourceSecret, Signers: h.Signers, Digest: h.Digest,
+		SourceSecret: h.SourceSecret, Signers: h.Signers, Digest: h.Digest, Units: h.Units,
 	}
 	for _, each := range h.Variables {
 		v.variables = append(v.variables, variable{each.Name, workspace.Value{JSON: each.JSON, Text: each.Typed}, string(each.Text), each.Secret, each.Origin})

@@ -53,6 +53,8 @@ type Values struct {
 	SourceSecret map[string][]byte
 	// Signers is the data of source.verify's Secret.
 	Signers map[string][]byte
+	// Units are set by WithUnits.
+	Units []Unit
 	// Secrets are the values that came from Secrets.
 	Secrets []string
 	// Digest changes when a referenced value does, or appears or goes.

@@ -32,12 +32,16 @@ const (
 	treePrefix    = "tree/"
 	privatePrefix = "private/"
 	besidePrefix  = "beside/"
+	// generatedPrefix stands for Bundle.Generated.
+	generatedPrefix = "generated/"
 )
 
 // Bundle says what goes into a saved plan.
 type Bundle struct {
 	// Root is the root module.
 	Root string
+	// Generated, if set, is the folder in which Terragrunt has made the root module. Its name differs from pod to pod.
+	Generated string
 	// Whole are the folders to keep entire. Elsewhere only what was written after Rebuild is kept,
 	// and the source must supply the rest.
 	Whole []string
@@ -54,6 +58,10 @@ func (b Bundle) leftOut(name string) bool {
 	data := path.Join(b.Root, ".terraform")
 	if path.Dir(name) == data {
 		return slices.Contains(setUpByInit, path.Base(name))
+	}
+	// Terragrunt's own notes hold absolute paths, and its other folders are those of dependencies.
+	if b.Generated != "" && strings.HasPrefix(path.Base(name), ".terragrunt-") && !within(b.Generated, name) {
+		return true
 	}
 	return path.Base(name) == ".git" || path.Dir(name) == b.Root && slices.Contains(stateFiles, path.Base(name))
 }
@@ -80,6 +88,9 @@ func (d *Dir) Pack(bundle Bundle) (gz.Chunks, error) {
 		}
 		if info.ModTime().Equal(Pristine) && !slices.ContainsFunc(bundle.Whole, func(dir string) bool { return within(name, dir) }) {
 			return nil
+		}
+		if inner, isGenerated := strings.CutPrefix(name, bundle.Generated+"/"); isGenerated && bundle.Generated != "" {
+			return add(generatedPrefix+inner, filepath.Join(d.Tree(), name))
 		}
 		return add(treePrefix+name, filepath.Join(d.Tree(), name))
 	})
@@ -126,8 +137,8 @@ func addFile(archive *tar.Writer, name, path string) error {
 	return file.CopyTo(archive)
 }
 
-// Unpack lays a bundle over the tree and over Private. Its files count as pristine.
-func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root) error {
+// Unpack lays a bundle over the tree and over Private. Its files count as pristine. generated is this pod's Bundle.Generated.
+func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root, generated string) error {
 	privateDir, err := d.Private()
 	if err != nil {
 		return err
@@ -156,6 +167,8 @@ func (d *Dir) Unpack(chunks gz.Chunks, tree *os.Root) error {
 		into, name := private, strings.TrimPrefix(header.Name, privatePrefix)
 		if inTree, found := strings.CutPrefix(header.Name, treePrefix); found {
 			into, name = tree, inTree
+		} else if inner, found := strings.CutPrefix(header.Name, generatedPrefix); found {
+			into, name = tree, path.Join(generated, inner)
 		} else if stray, found := strings.CutPrefix(header.Name, besidePrefix); found {
 			into, name = beside, stray
 		}

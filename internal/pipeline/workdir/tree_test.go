@@ -56,7 +56,9 @@ func TestABundleHoldsWhatTheSourceCannotSupplyAndNoState(t *testing.T) {
 	testenv.Must(t, err)
 
 	applying, fetched := open(t, t.TempDir(), "record"), testenv.Files{"fetched": "e", "edited": "before", "root/link": "a file"}
-	testenv.Must(t, applying.Rebuild(func(tree *os.Root) error { return errors.Join(filling(fetched)(tree), applying.Unpack(chunks, tree)) }))
+	testenv.Must(t, applying.Rebuild(func(tree *os.Root) error {
+		return errors.Join(filling(fetched)(tree), applying.Unpack(chunks, tree, ""))
+	}))
 	holds(t, applying.Tree(), merged(fetched, whole, written))
 	holds(t, private(t, applying), testenv.Files{"plan": "the plan"})
 	script, err := os.Stat(filepath.Join(applying.Tree(), "root/run.sh"))
@@ -64,7 +66,7 @@ func TestABundleHoldsWhatTheSourceCannotSupplyAndNoState(t *testing.T) {
 	testenv.Equal(t, "the script's mode", script.Mode()&0o700, 0o700)
 
 	chunks[0] = chunks[0][:len(chunks[0])/2]
-	err = applying.Rebuild(func(tree *os.Root) error { return applying.Unpack(chunks, tree) })
+	err = applying.Rebuild(func(tree *os.Root) error { return applying.Unpack(chunks, tree, "") })
 	testenv.Contains(t, fmt.Sprint(err), "unexpected EOF")
 }
 

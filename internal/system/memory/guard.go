@@ -84,11 +84,18 @@ func NewGuard(threshold int) *Guard {
 type Run struct {
 	guard *Guard
 	stop  func(*Error)
-	// leader gives the ID of the run's engine, or 0. It is nil between commands.
-	leader          func() int
-	family          family
-	peak            int64
-	stopped, killed bool
+	// commands are those under way: the engine or a hook, and any Terragrunt that waits for it.
+	commands map[*command]bool
+	// total is what they take, and largest is the one that takes the most.
+	total, peak int64
+	largest     *command
+	stopped     bool
+}
+
+type command struct {
+	leader func() int
+	family family
+	killed bool
 }
 
 type runKey struct{}
@@ -99,7 +106,7 @@ func (g *Guard) Track(ctx context.Context, stop func(*Error)) (context.Context, 
 	if g == nil {
 		return ctx, nil
 	}
-	r := &Run{guard: g, stop: stop}
+	r := &Run{guard: g, stop: stop, commands: map[*command]bool{}}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.runs[r] = true; !g.watching {
@@ -127,21 +134,20 @@ func Follow(ctx context.Context, leader func() int) (end func() (killed bool)) {
 	if !tracked {
 		return func() bool { return false }
 	}
-	swap := func(leader func() int) (killed bool) {
-		r.guard.mu.Lock()
-		defer r.guard.mu.Unlock()
-		r.leader, r.family, r.killed, killed = leader, family{}, false, r.killed
-		if leader != nil {
-			r.guard.lastStart = time.Now()
-		}
-		return killed
-	}
-	swap(leader)
+	g, c := r.guard, &command{leader: leader}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r.commands[c], g.lastStart = true, time.Now()
 	select {
-	case r.guard.started <- struct{}{}:
+	case g.started <- struct{}{}:
 	default:
 	}
-	return func() bool { return swap(nil) }
+	return func() bool {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(r.commands, c)
+		return c.killed
+	}
 }
 
 // RetryInterval is how often to ask Crowded again.
@@ -200,13 +206,16 @@ func (g *Guard) interval(reading Reading) time.Duration {
 func (g *Guard) sample() (largest *Run) {
 	own := anonymous(os.Getpid())
 	for r := range g.runs {
-		if r.family = (family{}); r.leader != nil {
-			if pid := r.leader(); pid > 0 {
-				r.family = g.measure(pid)
+		r.total, r.largest = 0, nil
+		for c := range r.commands {
+			if pid := c.leader(); pid > 0 {
+				c.family = g.measure(pid)
+			}
+			if r.total += c.family.total; r.largest == nil || c.family.total > r.largest.family.total {
+				r.largest = c
 			}
 		}
-		r.peak = max(r.peak, own+r.family.total)
-		if r.family.total > 0 && (largest == nil || r.family.total > largest.family.total) {
+		if r.peak = max(r.peak, own+r.total); r.total > 0 && (largest == nil || r.total > largest.total) {
 			largest = r
 		}
 	}
@@ -229,18 +238,18 @@ func (g *Guard) act(reading Reading, now time.Time) {
 	}
 	if !largest.stopped {
 		largest.stopped = true
-		largest.stop(&Error{Container: reading, Engine: largest.family.total, Runs: len(g.runs)})
+		largest.stop(&Error{Container: reading, Engine: largest.total, Runs: len(g.runs)})
 	}
 	// If that is a provider or a provisioner, the engine lives to write its state. One that holds next to nothing is not worth that.
-	if desperate && largest.family.total*100 >= reading.Limit*(100-lastResort) {
-		largest.killed, g.nextKill = true, now.Add(afterKill)
-		g.kill(largest.family.largest)
+	if victim := largest.largest; desperate && victim.family.total*100 >= reading.Limit*(100-lastResort) {
+		victim.killed, g.nextKill = true, now.Add(afterKill)
+		g.kill(victim.family.largest)
 	}
 }
 
 func (g *Guard) isStopping() bool {
 	for r := range g.runs {
-		if r.stopped && r.leader != nil {
+		if r.stopped && len(r.commands) > 0 {
 			return true
 		}
 	}

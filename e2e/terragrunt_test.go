@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/system/proc"
+	"github.com/tfagent/tfagent/internal/testenv"
+)
+
+func (w *world) withTerragrunt() *world {
+	return w.with("PATH=" + testenv.Terragrunt.Dir() + ":" + proc.Lookup(w.env, "PATH"))
+}
+
+// terragrunt starts bare Terragrunt in a unit.
+func (w *world) terragrunt(dir string, arguments ...string) *process {
+	command := w.with("TG_TF_PATH="+w.engine.Path(), "TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true", "TG_TF_FORWARD_STDOUT=true", "TG_NO_AUTO_PROVIDER_CACHE_DIR=true").
+		command(testenv.Terragrunt.Path(), append([]string{"run", "--"}, arguments...)...)
+	command.Dir = dir
+	return w.launch(command)
+}
+
+// unitIn is the settings of a unit of a repository.
+func unitIn(repository testenv.Repository, path string) string {
+	return fmt.Sprintf("source: {git: {url: %q}, path: %s, pollInterval: 1h}\nterragrunt: {}\n", "file://"+repository.Dir, path)
+}
+
+// unitHook is a hook of Terragrunt's, which notes its name like those of hookAt.
+func unitHook(kind, name, command, text string) string {
+	more := ""
+	if kind == "error" {
+		more = "on_errors = [\".*\"]\n"
+	}
+	return fmt.Sprintf("%s_hook %q {\ncommands = [%q]\n%sexecute = [\"sh\", \"-c\", %q]\n}\n", kind, name, command, more, "printf '"+name+" ' >> $TRIAL_CLOUD/hooks; "+text)
+}
+
+func TestAUnitIsPlannedWithItsHooksAndApprovedInAnotherPod(t *testing.T) {
+	onEngines(t, bothEngines, func(t *testing.T, w *world) {
+		w, repository := w.withTerragrunt(), testenv.NewRepository(t, t.TempDir())
+		unit := hcl(`include { path = find_in_parent_folders("root.hcl") }; inputs = { at = "${get_terragrunt_dir()}-${uuid()}" }; `) + "terraform {\nsource = \"../../modules//m\"\n" +
+			unitHook("before", "build", "plan", "echo build-$$ > built") + unitHook("after", "planned", "plan", "true") +
+			unitHook("before", "announce", "apply", "true") + unitHook("after", "smoke", "apply", "test ! -e $TRIAL_CLOUD/down") + "}\n"
+		repository.Commit(files{"live/a/terragrunt.hcl": unit, "root.hcl": hcl(`inputs = { v = "included" }`), "README.md": "one",
+			"modules/m/main.tf": hcl(echoes + `; variable "at" {}; resource "terraform_data" "b" { input = [var.at, file("built")]; lifecycle { ignore_changes = all }; provisioner "local-exec" { command = "cp built $TRIAL_CLOUD/deployed" } }`)})
+		w.put(unitIn(repository, "live/a"), "")
+		w.run(0)
+		// The plan holds the work folder's path, which pods of one template have in common.
+		testenv.Must(t, os.RemoveAll(proc.Lookup(w.env, "TFAGENT_WORK_DIR")))
+		plan := w.wantStatus(lifecycle.AwaitingApproval, lifecycle.ApprovalRequired).Plan
+		testenv.Equal(t, "the hooks of the plan", w.hooksRun(), "build planned")
+
+		repository.Commit(files{"README.md": "two"})
+		w.annotate("approve", plan)
+		lift := w.order("down")
+		w.run(1)
+		w.wantStatus(lifecycle.Failed, lifecycle.HookFailed, "the state is saved", "smoke")
+		testenv.Equal(t, "the hooks of the apply", w.hooksRun(), "announce smoke")
+		testenv.Equal(t, "the output", w.output("v"), `"included"`)
+		testenv.Contains(t, string(w.stored().JSON), strings.TrimSpace(read(t, w.cloud, "deployed")))
+		lift()
+		w.newPod().run(0)
+		testenv.Equal(t, "the hooks of the retry", w.hooksRun(), "build planned announce smoke")
+		testenv.Equal(t, "the audit trail", strings.Count(w.audit(), "Apply"), 1)
+	})
+}
+
+func TestAUnitStreamsItsStateAndStopsAtOneSIGTERM(t *testing.T) {
+	w := newWorld(t).withTerragrunt()
+	retries := hcl(`errors { retry "all" { retryable_errors = [".*"]; max_attempts = 3; sleep_interval_sec = 1 } }; `)
+	w.put(automatic+"interruptionPolicy: Continue\nterragrunt: {}", things("a", "b", "c"), files{"terragrunt.hcl": retries + "terraform {\n" +
+		unitHook("after", "smoke", "apply", "true") + unitHook("error", "page", "apply", "true") + "}\n"})
+	lift := w.order("hold-create-b")
+	agent := w.startRun()
+	w.awaitHeld("create-b")
+	w.awaitStreamed()
+	family := agent.descendants()
+	agent.signal(syscall.SIGTERM).wantExit(5)
+	awaitGone(t, family)
+	w.wantStatus(lifecycle.Failed, lifecycle.Interrupted, "apply was stopped")
+	w.wantAllRecorded(1)
+	w.wantLeaseFree()
+	lift()
+	testenv.Equal(t, "the hooks of a stopped apply", w.hooksRun(), "")
+
+	lift = w.order("kill-create-b")
+	testenv.Equal(t, "the engine's applies", strings.Count(w.newPod().run(1), "trial_thing.b: Creating"), 1)
+	testenv.Equal(t, "the hooks of Terragrunt's three attempts", w.hooksRun(), "page page page")
+	lift()
+	w.run(0)
+	w.wantAllRecorded(3)
+	testenv.Equal(t, "the hooks", w.hooksRun(), "smoke")
+	testenv.Contains(t, w.tfagent(0, "exec", "net", "--", "state", "list").output(), "trial_thing.c")
+}
+
+// liveUnits has app depend on db, and db on net. Each has a mock for what it takes.
+func liveUnits() files {
+	dependent := func(on string) string {
+		return hcl(deploysM + fmt.Sprintf(`dependency "d" { config_path = "../%s"; mock_outputs = { v = "mocked" } }; inputs = { v = "${dependency.d.outputs.v}+" }`, on))
+	}
+	return files{
+		"modules/m/main.tf": hcl(echoes), "live/net/terragrunt.hcl": hcl(deploysM + `inputs = { v = "one" }`),
+		"live/db/terragrunt.hcl": dependent("net"), "live/app/terragrunt.hcl": dependent("db"),
+	}
+}
+
+func TestDiscoveredUnitsFollowTheirDependenciesAndOnlyWhatTheyRead(t *testing.T) {
+	w, repository := newWorld(t).withTerragrunt(), testenv.NewRepository(t, t.TempDir())
+	repository.Commit(liveUnits())
+	manifests := w.tfagent(0, "init", "--discover", "--dir", repository.Dir, "--git-url", repository.Dir, "--apply-policy", "Automatic").output()
+	testenv.Equal(t, "the workspaces", strings.Count(manifests, "kind: ConfigMap"), 3)
+	testenv.Contains(t, manifests, `"../net": live-net`, "terragrunt: {}")
+	w.kubectl("apply", "-f", files{"fleet.yaml": manifests}.WriteTo(t, t.TempDir()))
+	w.serveFleet()
+	net, app := w.named("live-net"), w.named("live-app")
+	app.awaitApplied()
+	testenv.Equal(t, "the output", app.output("v"), `"one++"`)
+	listed := words(w.says("inputs", "live-db"))
+	testenv.Contains(t, listed, "live/db", "modules/m")
+	testenv.Lacks(t, listed, "live/app", ".terragrunt-cache")
+
+	repository.Commit(files{"live/net/terragrunt.hcl": hcl(deploysM + `inputs = { v = "two" }`)})
+	net.ask("run", "1")
+	testenv.Await(t, "the new value to reach the last unit", func() bool { return app.output("v") == `"two++"` })
+}
+
+func TestADependencyIsFoundByItsPathAndMocksServeOnlyPreviews(t *testing.T) {
+	w, repository := newWorld(t).withTerragrunt(), testenv.NewRepository(t, t.TempDir())
+	repository.Commit(liveUnits())
+	db, net, twin := w.named("db"), w.named("net"), w.named("twin")
+	db.put(automatic+"previewPolicy: Allow\n"+unitIn(repository, "live/db"), "")
+	db.run(1)
+	db.wantStatus(lifecycle.Failed, lifecycle.DependencyNotReady, "no workspace has the same source and that path")
+	testenv.Contains(t, db.tfagent(0, "preview", "db", "--here", "--ref", "main").text(), `"mocked+"`)
+
+	net.put(automatic+unitIn(repository, "live/net"), "")
+	twin.put(automatic+unitIn(repository, "live/net"), "")
+	db.run(1)
+	db.wantStatus(lifecycle.Failed, lifecycle.DependencyNotReady, "several workspaces run (net, twin)")
+	w.kubectl("delete", "configmap", "twin")
+	db.startRun().wait()
+	db.wantStatus(lifecycle.Waiting, lifecycle.DependencyNotReady, "net")
+	testenv.Equal(t, "the resources", db.resources(), "")
+
+	net.run(0)
+	db.run(0)
+	testenv.Equal(t, "the output", db.output("v"), `"one+"`)
+
+	merged := `mock_outputs = { w = "mocked" }; mock_outputs_merge_strategy_with_state = "shallow"`
+	repository.Commit(files{"live/db/terragrunt.hcl": hcl(deploysM + `dependency "d" { config_path = "../net"; ` + merged + ` }; inputs = { v = dependency.d.outputs.w }`)})
+	db.startRun().wait()
+	db.wantStatus(lifecycle.Failed, lifecycle.InvalidSpec, `the mock of w in dependency "d"`)
+	testenv.Equal(t, "the output", db.output("v"), `"one+"`)
+}
+
+func TestAUnitKeepsItsRemoteStateAndPreventDestroyHolds(t *testing.T) {
+	for name, generate := range map[string]string{"generated": `generate = { path = "backend.tf"; if_exists = "overwrite" }; `, "by flags": ""} {
+		t.Run(name, func(t *testing.T) {
+			w, main := newWorld(t).withTerragrunt(), value("one")
+			if generate == "" {
+				main += hcl(`terraform { backend "kubernetes" {} }`)
+			}
+			unit := files{"main.tf": main, "terragrunt.hcl": hcl(fmt.Sprintf(`prevent_destroy = true; remote_state { backend = "kubernetes"; %sconfig = { secret_suffix = "legacy"; namespace = %q } }`, generate, w.namespace))}
+			w.terragrunt(unit.WriteTo(t, t.TempDir()), "apply", "-auto-approve").wantExit(0)
+			w.put(automatic+"terragrunt: {}", "", unit)
+			w.run(0)
+			w.wantStatus(lifecycle.InSync, lifecycle.NoChanges)
+			w.annotate("destroy", "1")
+			w.run(1)
+			w.wantStatus(lifecycle.Failed, lifecycle.PolicyDenied, "prevent_destroy")
+			testenv.Equal(t, "the resources", w.named("legacy").resources(), "terraform_data.a")
+		})
+	}
+}
+
+func TestWhatWouldTakeAUnitOutOfOurHandsIsRefused(t *testing.T) {
+	w := newWorld(t).withTerragrunt()
+	for unit, message := range map[string]string{
+		`inputs = { v = nothing }`: "terragrunt.hcl",
+		`download_dir = "` + filepath.Join(t.TempDir(), "elsewhere") + `"`:                                    "remove download_dir",
+		`exclude { if = true; actions = ["all"]; no_run = true }`:                                             "exclude",
+		`terraform { extra_arguments "x" { commands = ["plan"]; arguments = ["-target=terraform_data.a"] } }`: "tfagent plan --target",
+		`dependency "d" { config_path = "../outside" }`:                                                       "outside",
+	} {
+		w.put(automatic+"terragrunt: {}", value("one"), files{"terragrunt.hcl": hcl(unit)})
+		w.startRun().wait()
+		testenv.Equal(t, "the phase with "+unit, w.status().Phase, lifecycle.Failed)
+		testenv.Contains(t, w.status().Message, message)
+	}
+	testenv.Equal(t, "the resources", w.resources(), "")
+}
+
+func TestTerragruntIsDownloadedOnceFromAMirror(t *testing.T) {
+	w := newWorld(t).with("TFAGENT_CACHE_DIR=" + t.TempDir())
+	// conda-forge's build reports no version, and a download must report the one that was asked for.
+	versioned := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && exec echo terragrunt version v%s\nexec %s \"$@\"\n", testenv.Terragrunt.Version, testenv.Terragrunt.Path())
+	mirror := testenv.NewMirror(t, testenv.Terragrunt, filepath.Join(files{"program": versioned}.WriteTo(t, t.TempDir()), "program"), testenv.Sound)
+	w = w.with("TFAGENT_TERRAGRUNT_MIRROR=" + mirror.URL)
+	w.put(automatic+`terragrunt: {version: "~> 1.0.0"}`, value("one"), files{"terragrunt.hcl": ""})
+	w.run(1)
+	w.wantStatus(lifecycle.Failed, lifecycle.InstallFailed, "signing key")
+	key := filepath.Join(files{"key.asc": mirror.Key}.WriteTo(t, t.TempDir()), "key.asc")
+	for range 2 {
+		w.newPod().run(0, "--terragrunt-key", key)
+	}
+	testenv.Equal(t, "the output", w.output("value"), `"one"`)
+	testenv.Equal(t, "the downloads", mirror.Downloads.Load(), 1)
+}

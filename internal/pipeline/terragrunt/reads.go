@@ -1,0 +1,142 @@
+package terragrunt
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfagent/tfagent/internal/tf/reads"
+	"github.com/tfagent/tfagent/internal/tf/tfconfig"
+)
+
+// Reads is what a unit's configuration can read. Terragrunt itself lists only the files that it has parsed.
+type Reads struct {
+	// Paths start at the top of the source, and Patterns match a name in any folder.
+	Paths, Patterns []reads.Finding
+	// Unbounded is why it could read any file, or empty.
+	Unbounded string
+	// Constraint is a literal terraform_version_constraint, and Binary a literal terraform_binary.
+	Constraint, Binary string
+}
+
+var readsAFile = regexp.MustCompile(`^(file|fileexists|filebase64|file(base64)?(md5|sha\d+)|templatefile|sops_decrypt_file|read_tfvars_file|read_terragrunt_config|mark_as_read)$`)
+
+// FindReads examines a unit's configuration, and those among some files that Terragrunt has parsed for it.
+func FindReads(tree string, unit Listing) (found Reads) {
+	for _, name := range append([]string{path.Join(unit.Path, FileName), path.Join(unit.Path, FileName+".json")}, unit.Reading...) {
+		if !filepath.IsLocal(name) || !exists(filepath.Join(tree, name)) {
+			continue
+		}
+		found.Paths = append(found.Paths, reads.Finding{Path: name, Why: "Terragrunt reads it"})
+		if !strings.HasSuffix(strings.TrimSuffix(name, ".json"), ".hcl") {
+			continue
+		}
+		var body *hclsyntax.Body
+		if file, err := tfconfig.ParseFile(filepath.Join(tree, name), name); err == nil {
+			body, _ = file.Body.(*hclsyntax.Body)
+		}
+		if body == nil {
+			found.Unbounded = cmp.Or(found.Unbounded, name+" cannot be examined")
+			continue
+		}
+		found.Constraint, found.Binary = cmp.Or(found.Constraint, literalAttribute(body, "terraform_version_constraint")), cmp.Or(found.Binary, literalAttribute(body, "terraform_binary"))
+		_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {
+			if call, isCall := node.(*hclsyntax.FunctionCallExpr); isCall {
+				found.examine(call, unit.Path, path.Dir(name))
+			}
+			return nil
+		})
+	}
+	return found
+}
+
+func literalAttribute(body *hclsyntax.Body, name string) (text string) {
+	if attribute := body.Attributes[name]; attribute != nil {
+		text, _ = literal(attribute.Expr)
+	}
+	return text
+}
+
+func literal(expression hcl.Expression) (string, bool) {
+	switch e := expression.(type) {
+	case *hclsyntax.LiteralValueExpr:
+		if e.Val.Type() == cty.String {
+			return e.Val.AsString(), true
+		}
+	case *hclsyntax.TemplateExpr:
+		if len(e.Parts) == 1 {
+			return literal(e.Parts[0])
+		}
+	}
+	return "", false
+}
+
+// examine takes a call in a file of the folder dir. A relative path starts there or at the unit, so both count.
+func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, unit, dir string) {
+	why := fmt.Sprintf("%s in %s line %d", call.Name, call.NameRange.Filename, call.NameRange.Start.Line)
+	add := func(name string) {
+		if filepath.IsLocal(name) {
+			r.Paths = append(r.Paths, reads.Finding{Path: name, Why: why})
+		}
+	}
+	text, isLiteral := FileName, true
+	if len(call.Args) > 0 {
+		text, isLiteral = literal(call.Args[0])
+	}
+	switch searches := call.Name == "find_in_parent_folders"; {
+	case call.Name == "run_cmd" || call.Name == "fileset" || strings.HasPrefix(call.Name, "mark_glob"):
+		r.Unbounded = cmp.Or(r.Unbounded, why+" can read any file")
+	case !searches && (!readsAFile.MatchString(call.Name) || len(call.Args) == 0):
+	case searches && isLiteral: // a file that is added nearer the unit would take the place of the one that is found
+		for _, from := range []string{unit, dir} {
+			for ; from != "."; from = path.Dir(from) {
+				add(path.Join(path.Dir(from), text))
+			}
+		}
+	case isLiteral:
+		add(path.Join(unit, text))
+		add(path.Join(dir, text))
+	case isSearch(call.Args[0]): // which is examined by itself
+	case lastName(call.Args[0]) != "":
+		r.Patterns = append(r.Patterns, reads.Finding{Path: "**/" + lastName(call.Args[0]), Why: why})
+	default:
+		r.Unbounded = cmp.Or(r.Unbounded, why+" has a computed path")
+	}
+}
+
+func isSearch(expression hcl.Expression) bool {
+	if wrapped, isWrapped := expression.(*hclsyntax.TemplateWrapExpr); isWrapped {
+		expression = wrapped.Wrapped
+	}
+	call, isCall := expression.(*hclsyntax.FunctionCallExpr)
+	if !isCall || call.Name != "find_in_parent_folders" {
+		return false
+	}
+	return len(call.Args) < 2 // the second is a path to fall back on
+}
+
+var plainName = regexp.MustCompile(`^[\w.-]*\w$`)
+
+// lastName returns a pattern for the file's own name in a template such as "${local.dir}/${local.env}.yaml", or "".
+func lastName(expression hcl.Expression) string {
+	template, isTemplate := expression.(*hclsyntax.TemplateExpr)
+	if !isTemplate || len(template.Parts) == 0 {
+		return ""
+	}
+	end, _ := literal(template.Parts[len(template.Parts)-1])
+	name := end[strings.LastIndex(end, "/")+1:]
+	switch {
+	case !plainName.MatchString(name):
+		return ""
+	case name == end:
+		return "*" + name
+	}
+	return name
+}

@@ -1,0 +1,70 @@
+package terragrunt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tfagent/tfagent/internal/testenv"
+)
+
+func TestWhatAConfigurationCanRead(t *testing.T) {
+	for expression, want := range map[string]string{
+		`"text"`:                                 "",
+		`file("../x.yaml")`:                      "live/x.yaml",
+		`file("../../../outside")`:               "",
+		`find_in_parent_folders("env.hcl")`:      "env.hcl live/env.hcl",
+		`file(find_in_parent_folders("e.yaml"))`: "e.yaml live/e.yaml",
+		`file("${local.dir}/values.yaml")`:       "**/values.yaml",
+		`file("${local.env}.yaml")`:              "**/*.yaml",
+		`file(local.name)`:                       "file in live/a/terragrunt.hcl line 1 has a computed path",
+		`run_cmd("date")`:                        "run_cmd in live/a/terragrunt.hcl line 1 can read any file",
+		`{`:                                      "live/a/terragrunt.hcl cannot be examined",
+	} {
+		for _, lineEnd := range []string{"\n", "\r\n"} {
+			found := FindReads(testenv.Files{"live/a/terragrunt.hcl": "inputs = " + expression + lineEnd}.WriteTo(t, t.TempDir()), Listing{Path: "live/a"})
+			var names []string
+			for _, finding := range slices.Concat(found.Paths[1:], found.Patterns) {
+				names = append(names, finding.Path)
+			}
+			testenv.Equal(t, "what "+expression+" reads", strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " ")+found.Unbounded, want)
+		}
+	}
+}
+
+func TestWhichMockWouldGoIntoAPlan(t *testing.T) {
+	const mocks, hasA, hasBoth = `"mock_outputs": {"a": {"x": 1}, "b": 1}`, `{"a": {"value": {"x": 2}}}`, `{"a": {"value": {"y": 2}}, "b": {"value": 2}}`
+	for _, c := range []struct{ more, outputs, want string }{
+		{"", hasA, ""},
+		{"", "", "a"},
+		{`, "enabled": false`, "", ""},
+		{`, "skip": true`, hasBoth, "a"},
+		{`, "skip": true, "mock_outputs_allowed_terraform_commands": ["validate"]`, hasBoth, ""},
+		{`, "mock_outputs_merge_with_state": true`, hasA, "b"},
+		{`, "mock_outputs_merge_with_state": true, "mock_outputs_merge_strategy_with_state": "no_merge"`, hasA, ""},
+		{`, "mock_outputs_merge_strategy_with_state": "shallow"`, hasBoth, ""},
+		{`, "mock_outputs_merge_strategy_with_state": "deep_map_only"`, hasBoth, "a"},
+	} {
+		var outputs []byte
+		if c.outputs != "" {
+			outputs = []byte(c.outputs)
+		}
+		testenv.Equal(t, fmt.Sprint("the mock in use with ", c), testenv.FromJSON[dependency](t, "{"+mocks+c.more+"}").mockInUse(outputs), c.want)
+	}
+}
+
+func TestWhereAModulesSourceIs(t *testing.T) {
+	tool := Tool{Tree: testenv.Files{"live/a/own/main.tf": ""}.WriteTo(t, t.TempDir()), Unit: "live/a"}
+	for source, want := range map[string]string{
+		"":                              "live/a .",
+		"own":                           "live/a/own .",
+		"../../modules//m/":             "modules m",
+		tool.Tree + "/modules///m":      "modules m",
+		"git::https://example.com/m//n": " ",
+		"tfr:///a/b/c?version=1.0.0":    " ",
+	} {
+		copied, module := tool.localSource(source)
+		testenv.Equal(t, "the folders of "+source, copied+" "+module, want)
+	}
+}

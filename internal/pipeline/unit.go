@@ -1,0 +1,184 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
+	"github.com/tfagent/tfagent/internal/source"
+	"github.com/tfagent/tfagent/internal/text/logs"
+	"github.com/tfagent/tfagent/internal/tf/tfconfig"
+)
+
+// This file lays out a Terragrunt unit: Terragrunt makes a root module of it, which the rest of the pipeline takes like any other.
+
+// unit is what was learnt of a Terragrunt unit when its files were fresh.
+type unit struct {
+	// path is its folder, with links followed, and top the folder that Terragrunt has put the module's source in.
+	path, top string
+	// program is Terragrunt, and engine what the relay says that it is.
+	program, engine string
+	listing         terragrunt.Listing
+	reads           terragrunt.Reads
+	config          terragrunt.Config
+	// content is the digest of its files in a remote source. It leaves out the paths that have none, which may be drawn at random.
+	content string
+	// mocked are the dependencies that have no outputs, in a preview.
+	mocked []string
+	// modules and found are what the root module calls and reads, by their paths in Terragrunt's copy.
+	modules, found []string
+}
+
+// DependencyError reports a configuration that needs the outputs of other folders of its source, and lacks some.
+type DependencyError struct {
+	// Unnamed are all those that the settings give no workspace for.
+	Unnamed []string
+	lacking []string
+}
+
+func (e *DependencyError) Error() string {
+	return fmt.Sprintf("it depends on the unit %s, whose outputs are not there yet: let a run of the workspace say why", lifecycle.Some(e.lacking))
+}
+
+// Unnamed are the folders of the source that the configuration depends on, and that the settings give no workspace for.
+func (c Configuration) Unnamed() []string { return c.tree.unit.unnamed(c.Source.Spec) }
+
+func (u *unit) unnamed(spec Spec) []string {
+	if u == nil {
+		return nil
+	}
+	named := spec.Settings.Units()
+	return slices.DeleteFunc(slices.Clone(u.listing.Dependencies), func(dependency string) bool { return named[dependency] != "" })
+}
+
+// fixedSource matches a module that is the same whenever it is fetched.
+var fixedSource = regexp.MustCompile(`[?&](ref=[0-9a-f]{40}(&|$)|checksum=(md5|sha\d+):)|^tfr://.*[?&]version=v?\d+\.\d+\.\d+`)
+
+// keepsWarm reports that Terragrunt would make the same of a tree that it has worked in as of a fresh one.
+func (u *unit) keepsWarm() bool {
+	return len(u.config.Commands) == 0 && (u.config.Copied != "" || fixedSource.MatchString(u.config.Source))
+}
+
+// layOutUnit also leaves Terragrunt waiting for the command that the Spec is for.
+func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console) (err error) {
+	key, t := from.treeKey(), p.warm.tree
+	if key == p.warm.treeKey && p.warm.checked {
+		return nil
+	}
+	p.wrapper.abort()
+	isWarm := key == p.warm.treeKey && t.unit.keepsWarm() && p.warm.stamp == p.dir.Stamp(t.root)
+	if p.warm.treeKey = ""; !isWarm {
+		if t, err = p.fetchUnit(ctx, from, console); err != nil {
+			return err
+		}
+	}
+	if t.unit.config.PreventDestroy && from.Spec.Purpose.Destroy {
+		return lifecycle.Fail(lifecycle.PolicyDenied, "the unit has prevent_destroy: remove that to destroy it, or withdraw the destroy with `tfagent plan %s -n %s`",
+			p.name.Workspace, p.name.Namespace)
+	}
+	started := time.Now().Add(-time.Second) // the clock of files is coarse
+	if p.wrapper, err = p.wrap(ctx, t.unit, from, console); err != nil {
+		return err
+	}
+	session := p.wrapper.session
+	t.unit.top, p.root = session.Top, session.Root
+	// What its hooks have built must still stand out, to be saved with a plan.
+	if err := p.dir.Adopt(session.Top, session.Root, started, len(t.unit.config.Commands) == 0, p.warm.setUp.files); err != nil {
+		return err
+	}
+	if t, err = p.readUnit(ctx, t, from.withEnv(session.Env), isWarm); err != nil {
+		return err
+	}
+	if isWarm {
+		p.warm.stamp = p.dir.Stamp(t.root)
+	}
+	p.warm.tree, p.warm.treeKey, p.warm.checked = t, key, true
+	return nil
+}
+
+// fetchUnit lays out the whole source, since only Terragrunt can tell which of it the unit needs, and asks it that.
+func (p *Pipeline) fetchUnit(ctx context.Context, from Source, console Console) (t tree, err error) {
+	err = p.rebuild(ctx, from, func(layout source.Layout) error { return layout.Add(source.Subset{Paths: []string{"."}}) })
+	if err != nil {
+		return t, err
+	}
+	settings := from.Spec.Settings
+	u := &unit{path: filepath.ToSlash(tfconfig.Physical(p.dir.Tree(), settings.Source.Path))}
+	if !terragrunt.IsUnit(filepath.Join(p.dir.Tree(), u.path)) {
+		return t, lifecycle.Invalid(fmt.Errorf("the unit %w: add %s, correct source.path, or remove terragrunt from the settings", tfconfig.ErrNoFiles, terragrunt.FileName))
+	}
+	if u.program, err = p.options.Installer.InstallTerragrunt(ctx, console.Log, settings.Terragrunt.Version); err != nil {
+		return t, &lifecycle.Failure{Reason: lifecycle.InstallFailed, Err: err}
+	}
+	if err := p.dir.PoseAsRepository(); err != nil {
+		return t, err
+	}
+	if err := p.survey(ctx, u, from, console); err != nil {
+		return t, err
+	}
+	t = tree{unit: u, complete: true}
+	t.commit.Author, t.commit.Subject, err = source.Describe(ctx, from.remote, from.Revision)
+	return t, err
+}
+
+func (p *Pipeline) survey(ctx context.Context, u *unit, from Source, console Console) error {
+	tool, err := p.tool(u, from, console)
+	if err == nil {
+		u.listing, err = tool.Survey(ctx)
+	}
+	if err != nil {
+		return asInvalidUnit(err)
+	}
+	for _, dependency := range u.listing.Dependencies {
+		if !filepath.IsLocal(dependency) {
+			return lifecycle.Fail(lifecycle.InvalidSpec, "the unit depends on %s, which is outside the source: give it a source that has both", dependency)
+		} else if tool.Outputs[dependency] == nil {
+			u.mocked = append(u.mocked, dependency)
+		}
+	}
+	if len(u.mocked) > 0 && !from.Spec.Purpose.Mocks {
+		return &lifecycle.Failure{Reason: lifecycle.DependencyNotReady, Err: &DependencyError{u.unnamed(from.Spec), u.mocked}}
+	}
+	u.reads = terragrunt.FindReads(p.dir.Tree(), u.listing)
+	// The module may narrow that down, but is not there yet. Install reports an engine that cannot be had.
+	engine, _ := p.options.Installer.Find(ctx, from.Spec.Settings.Engine.Name, cmp.Or(from.Spec.Settings.Engine.Version, u.reads.Constraint))
+	u.engine = string(from.Spec.Settings.Engine.Name) + " v" + cmp.Or(engine.Version, "1.99.0")
+	tool.Engine = u.engine
+	if u.config, err = tool.Render(ctx); err != nil {
+		return asInvalidUnit(err)
+	}
+	if u.config.Mocked != "" && !from.Spec.Purpose.Mocks {
+		return lifecycle.Fail(lifecycle.InvalidSpec, "%s would go into a plan that can be applied: give the dependency that output, or remove the mock or skip_outputs", u.config.Mocked)
+	}
+	return nil
+}
+
+// asInvalidUnit gives Terragrunt's own errors the reason that a configuration which does not parse has.
+func asInvalidUnit(err error) error {
+	if _, isItsOwn := errors.AsType[*terragrunt.Error](err); isItsOwn {
+		return &lifecycle.Failure{Reason: lifecycle.InitFailed, Err: err}
+	}
+	return err
+}
+
+func (p *Pipeline) tool(u *unit, from Source, console Console) (terragrunt.Tool, error) {
+	const patience = 5 * time.Second // it holds no state, and must be gone before the engine's time is up
+	top, err := filepath.EvalSymlinks(p.dir.Tree())
+	private, privateErr := p.dir.Private()
+	outputs := map[string][]byte{}
+	for _, other := range from.Spec.Values.Units {
+		outputs[other.Path] = other.Outputs
+	}
+	return terragrunt.Tool{
+		Program: u.program, Tree: top, Unit: u.path, Private: filepath.Join(private, "terragrunt"), Env: from.givenEnv(), Engine: u.engine,
+		Outputs: outputs, Mocks: from.Spec.Purpose.Mocks, StopTimeout: min(p.options.StopTimeout, patience),
+		Print: func(line string) { console.Log.Info(line, logs.FromEngine) },
+	}, errors.Join(err, privateErr)
+}

@@ -1,0 +1,202 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tfagent/tfagent/internal/engine/cliargs"
+	"github.com/tfagent/tfagent/internal/lifecycle"
+	"github.com/tfagent/tfagent/internal/pipeline/inputs"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
+	"github.com/tfagent/tfagent/runner"
+)
+
+// Purpose is what a configuration is fetched for, as far as that is known then. The zero Purpose is to read it.
+type Purpose struct {
+	// Command is the engine's: plan, or one of `tfagent exec`.
+	Command string
+	Destroy bool
+	// Mocks is set for a plan that can never be applied, in which mocks may stand in for missing outputs.
+	Mocks bool
+}
+
+func (p Purpose) arguments() []string {
+	switch {
+	case p.Command == "":
+		return []string{"show"} // for which units have no hooks
+	case p.Command == "plan" && p.Destroy:
+		return []string{"plan", "-destroy"}
+	}
+	return strings.Fields(p.Command)
+}
+
+// wrapper is Terragrunt around the engine's commands during one run: before each it runs its hooks and
+// gives it its environment, and afterwards it is told the result. A nil wrapper does nothing.
+type wrapper struct {
+	tool    terragrunt.Tool
+	unit    *unit
+	console Console
+	// session is the one that waits for a command, or nil. env is that of the latest.
+	session *terragrunt.Session
+	env     []string
+	// planned are the variables that the plan was made with, and destroys is set for a destroy plan.
+	planned  []string
+	destroys bool
+}
+
+func (p *Pipeline) wrap(ctx context.Context, u *unit, from Source, console Console) (*wrapper, error) {
+	tool, err := p.tool(u, from, console)
+	if err != nil {
+		return nil, err
+	}
+	w := &wrapper{tool: tool, unit: u, console: console}
+	return w, w.await(ctx, from.Spec.Purpose.arguments()...)
+}
+
+// await has Terragrunt wait for a command, unless it does already.
+func (w *wrapper) await(ctx context.Context, command ...string) (err error) {
+	if w.session != nil && slices.Equal(w.session.Command, command) {
+		return nil
+	}
+	w.abort()
+	if w.session, err = w.tool.Start(ctx, command...); err != nil {
+		return asInvalidUnit(err)
+	}
+	w.env = w.session.Env
+	w.console.Redactor.Add(inputs.SecretsInEnv(w.env)...)
+	given, wrapped := flagsOf(w.tool.Env), flagsOf(w.env)
+	if given.Partial != wrapped.Partial || len(given.Replace) != len(wrapped.Replace) {
+		return lifecycle.Fail(lifecycle.InvalidSpec, "extra_arguments limit the plan or replace a resource: remove that, and ask for it with `tfagent plan --target` or `--replace`")
+	}
+	if err := runner.CheckEnv(w.env); err != nil {
+		return lifecycle.Fail(lifecycle.InvalidSpec, "with the unit's extra_arguments, %w", err)
+	}
+	return nil
+}
+
+func (w *wrapper) abort() {
+	if w != nil && w.session != nil {
+		w.session.Abort()
+		w.session = nil
+	}
+}
+
+// finish tells Terragrunt how the command has ended. Its error is that of an after hook.
+func (w *wrapper) finish(failure error) error {
+	if w == nil || w.session == nil {
+		return nil
+	}
+	text := ""
+	if failure != nil {
+		text = w.console.Redactor.Text(failure.Error())
+	}
+	err := w.session.Finish(text)
+	w.session = nil
+	if _, isItsOwn := errors.AsType[*terragrunt.Error](err); isItsOwn {
+		return &lifecycle.Failure{Reason: lifecycle.HookFailed, Err: err}
+	}
+	return err
+}
+
+// beforePlan gives the engine the environment of a plan.
+func (p Prepared) beforePlan(ctx context.Context, operation Operation) error {
+	w := p.wrapper
+	if w == nil {
+		return nil
+	}
+	if err := w.await(ctx, Purpose{Command: "plan", Destroy: operation.Destroy}.arguments()...); err != nil {
+		return err
+	}
+	w.planned = nil
+	for _, entry := range w.env {
+		name, _, _ := strings.Cut(strings.TrimPrefix(entry, "TF_VAR_"), "=")
+		if declared, isDeclared := p.Config.tree.module.Variables[name]; strings.HasPrefix(entry, "TF_VAR_") && isDeclared && !declared.Ephemeral {
+			w.planned = append(w.planned, entry)
+		}
+	}
+	flags := cliargs.In(w.env, cliargs.Variable("plan")).Only("var", "var-file")
+	w.planned = append(w.planned, cliargs.Variable("plan")+"="+strings.ReplaceAll(flags.String(), w.tool.Tree, treeMark))
+	return p.useEnv(w.env)
+}
+
+// treeMark stands in a saved plan's flags for the work folder, which another pod may have elsewhere.
+const treeMark = "\x01tree"
+
+// withPlanned returns an environment with the variables that the plan was made with. Terragrunt may
+// evaluate them otherwise each time, and the engine refuses a saved plan whose variables have changed.
+func (w *wrapper) withPlanned(env []string) []string {
+	env = slices.Clone(env)
+	for _, entry := range w.planned {
+		if text, isFlags := strings.CutPrefix(entry, cliargs.Variable("plan")+"="); isFlags {
+			apply := cliargs.Variable("apply")
+			entry = apply + "=" + cliargs.In(env, apply).Without("var", "var-file").String() + " " + strings.ReplaceAll(text, treeMark, w.tool.Tree)
+		}
+		env = append(env, entry)
+	}
+	return env
+}
+
+func plannedPath(private string) string { return filepath.Join(private, "planned-variables") }
+
+// save writes the plan's variables for a bundle, and returns the file.
+func (w *wrapper) save(private string) (paths []string, err error) {
+	if w == nil {
+		return nil, nil
+	}
+	return []string{plannedPath(private)}, os.WriteFile(plannedPath(private), []byte(strings.Join(w.planned, "\x00")), 0o600)
+}
+
+// restore reads them from a bundle that is unpacked, and returns the engine's environment.
+func (w *wrapper) restore(private string, env []string) []string {
+	if w == nil {
+		return env
+	}
+	if saved, err := os.ReadFile(plannedPath(private)); err == nil { // an encrypted plan comes without them
+		w.planned = strings.Split(string(saved), "\x00")
+	}
+	return w.withPlanned(env)
+}
+
+// beforeApply runs Terragrunt's hooks for that, and gives the engine the environment of an apply.
+func (p Prepared) beforeApply(ctx context.Context, operation Operation) error {
+	w := p.wrapper
+	if w == nil {
+		return nil
+	}
+	if err := w.await(ctx, "apply", p.Runner.PlanPath()); err != nil {
+		return err
+	}
+	if w.destroys = operation.Destroy; w.session.Root != p.Config.tree.root {
+		return lifecycle.Fail(lifecycle.InvalidSpec, "the unit's terraform.source differs between plan and apply: make it the same")
+	}
+	return p.useEnv(w.withPlanned(w.env))
+}
+
+// afterApply ends Terragrunt, unless its after hooks are left for Check.
+func (w *wrapper) afterApply(failure error) {
+	if w == nil || failure == nil && w.hasChecks() && !w.destroys {
+		return
+	}
+	if err := w.finish(failure); err != nil {
+		w.console.Log.Warn("the apply has succeeded, and Terragrunt has failed afterwards", "error", err)
+	}
+}
+
+func (w *wrapper) hasChecks() bool { return w != nil && w.unit.config.HooksAfterApply }
+
+// check runs the after hooks of an apply. If that was an earlier run's, Terragrunt is told at once that it has succeeded.
+func (w *wrapper) check(ctx context.Context) error {
+	if !w.hasChecks() {
+		return nil
+	}
+	if w.session == nil || w.session.Command[0] != "apply" {
+		if err := w.await(ctx, "apply"); err != nil {
+			return err
+		}
+	}
+	return w.finish(nil)
+}
