@@ -95,6 +95,20 @@ func TestAUnitStreamsItsStateAndStopsAtOneSIGTERM(t *testing.T) {
 	w.wantAllRecorded(3)
 	testenv.Equal(t, "the hooks", w.hooksRun(), "smoke")
 	testenv.Contains(t, w.tfagent(0, "exec", "net", "--", "state", "list").output(), "trial_thing.c")
+
+	w.put("terragrunt: {}", things("a", "b", "c"), files{"terragrunt.hcl": "terraform {\n" + unitHook("after", "smoke", "apply", "true") +
+		unitHook("before", "guard", "destroy", "test ! -e $TRIAL_CLOUD/keep") + unitHook("after", "gone", "destroy", "true") + "}\n"})
+	w.annotate("destroy", "1")
+	w.run(0)
+	w.annotate("approve", w.status().Plan)
+	lift = w.order("keep")
+	w.run(1)
+	w.wantStatus(lifecycle.Failed, lifecycle.HookFailed, `Terragrunt's hook "guard"`)
+	w.wantAllRecorded(3)
+	lift()
+	w.run(0)
+	w.wantAllRecorded(0)
+	testenv.Equal(t, "the hooks of a destroy", w.hooksRun(), "guard guard gone")
 }
 
 // liveUnits has app depend on db, and db on net. Each has a mock for what it takes.
@@ -114,6 +128,7 @@ func TestDiscoveredUnitsFollowTheirDependenciesAndOnlyWhatTheyRead(t *testing.T)
 	manifests := w.tfagent(0, "init", "--discover", "--dir", repository.Dir, "--git-url", repository.Dir, "--apply-policy", "Automatic").output()
 	testenv.Equal(t, "the workspaces", strings.Count(manifests, "kind: ConfigMap"), 3)
 	testenv.Contains(t, manifests, `"../net": live-net`, "terragrunt: {}")
+	testenv.Contains(t, w.says("validate", "--dir", filepath.Join(repository.Dir, "live", "app")), "valid")
 	w.kubectl("apply", "-f", files{"fleet.yaml": manifests}.WriteTo(t, t.TempDir()))
 	w.serveFleet()
 	net, app := w.named("live-net"), w.named("live-app")
@@ -166,12 +181,15 @@ func TestAUnitKeepsItsRemoteStateAndPreventDestroyHolds(t *testing.T) {
 			}
 			unit := files{"main.tf": main, "terragrunt.hcl": hcl(fmt.Sprintf(`prevent_destroy = true; remote_state { backend = "kubernetes"; %sconfig = { secret_suffix = "legacy"; namespace = %q } }`, generate, w.namespace))}
 			w.terragrunt(unit.WriteTo(t, t.TempDir()), "apply", "-auto-approve").wantExit(0)
-			w.put(automatic+"terragrunt: {}", "", unit)
-			w.run(0)
-			w.wantStatus(lifecycle.InSync, lifecycle.NoChanges)
-			w.annotate("destroy", "1")
-			w.run(1)
-			w.wantStatus(lifecycle.Failed, lifecycle.PolicyDenied, "prevent_destroy")
+			unit["main.tf"] = strings.Replace(main, "one", "two", 1)
+			w.put("terragrunt: {}", "", unit)
+			w.serve()
+			testenv.Equal(t, "an approval in the warm folder", w.ask("approve", w.awaitPlan("")).Reason, lifecycle.Applied)
+			testenv.Equal(t, "the output", w.named("legacy").output("value"), `"two"`)
+			for _, request := range []string{"1", "2"} {
+				testenv.Equal(t, "the next run", w.ask("run", request).Reason, lifecycle.NoChanges)
+			}
+			testenv.Contains(t, w.ask("destroy", "1").Message, "prevent_destroy")
 			testenv.Equal(t, "the resources", w.named("legacy").resources(), "terraform_data.a")
 		})
 	}
@@ -209,4 +227,38 @@ func TestTerragruntIsDownloadedOnceFromAMirror(t *testing.T) {
 	}
 	testenv.Equal(t, "the output", w.output("value"), `"one"`)
 	testenv.Equal(t, "the downloads", mirror.Downloads.Load(), 1)
+}
+
+func TestAUnitsHookPrintsNoSecretInputAndAWarmServerAsksItsCommandsAgain(t *testing.T) {
+	w := newWorld(t).withTerragrunt()
+	answer := func(text string) { files{"answer": text}.WriteTo(t, w.cloud) }
+	asks := fmt.Sprintf(`run_cmd("--terragrunt-quiet", "cat", %q)`, filepath.Join(w.cloud, "answer"))
+	answer("canary-in-an-input")
+	w.put(automatic+"terragrunt: {}", `variable "v" { sensitive = true }`, files{
+		"terragrunt.hcl": "inputs = { v = " + asks + " }\nterraform {\n" + unitHook("before", "tell", "plan", "echo $TF_VAR_v; false") + "}\n",
+	})
+	log := w.run(1)
+	testenv.Contains(t, log, "[redacted]")
+	testenv.Lacks(t, log+w.wantStatus(lifecycle.Failed, lifecycle.HookFailed).Message, "canary-in-an-input")
+
+	answer(value("one"))
+	w.put(automatic+"terragrunt: {}", "", files{"terragrunt.hcl": "generate \"g\" {\npath = \"g.tf\"\nif_exists = \"skip\"\ncontents = " + asks + "\n}\n"})
+	w.serve()
+	w.awaitApplied()
+	w.ask("run", "warm")
+	answer(value("two"))
+	w.ask("run", "again")
+	testenv.Equal(t, "the output", w.output("value"), `"two"`)
+}
+
+func TestPreventDestroyInTheLatestRevisionHoldsADeletion(t *testing.T) {
+	w, repository := newWorld(t).withTerragrunt(), testenv.NewRepository(t, t.TempDir())
+	repository.Commit(files{"a/main.tf": value("one"), "a/terragrunt.hcl": ""})
+	w.enlist("net", automatic+"deletionPolicy: Destroy\ndeletionDelay: 0s\n"+unitIn(repository, "a"), "")
+	w.serveFleet()
+	w.awaitApplied()
+	repository.Commit(files{"a/terragrunt.hcl": "prevent_destroy = true"})
+	w.kubectl("delete", "configmap", "net")
+	w.awaitOutcome(lifecycle.Failed, lifecycle.PolicyDenied, "prevent_destroy")
+	testenv.Equal(t, "the resources", w.resources(), "terraform_data.a")
 }

@@ -209,6 +209,7 @@ group_test() {
   # age publishes no checksum to check a download against.
   [ -x "$tools/bin/age" ] || ln -sf "$(type -P age || from_debian age age || from_package age $AGE age)" "$tools/bin/age" ||
     { echo "tools: cannot get age; put it on PATH, or install micromamba" >&2; exit 1; }
+  ln -sf "$(readlink "$tools/bin/age")-keygen" "$tools/bin/age-keygen"
   for each in "${OLDER_TERRAFORM[@]}"; do terraform "$each"; done
   for each in "${PROVIDERS[@]}"; do provider "${each%=*}" "${each#*=}"; done
 }

@@ -15,12 +15,10 @@ import (
 
 	"github.com/tfagent/tfagent/internal/engine/diagnose"
 	"github.com/tfagent/tfagent/internal/system/proc"
+	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 )
 
 const defaultWorkspace = "default"
-
-// Override files apply in name order, and the last wins.
-const overrideFile = "~tfagent_override.tf"
 
 // The block names no path: a saved plan would remember it, and write there from another pod.
 const overrideText = "terraform {\n  backend \"local\" {}\n}\n"
@@ -51,7 +49,7 @@ func (r *Runner) InitWith(ctx context.Context, with InitOptions) error {
 	if !r.config.LocalState {
 		return r.initConfigured(ctx, with)
 	}
-	path := filepath.Join(r.config.Dir, overrideFile)
+	path := filepath.Join(r.config.Dir, tfconfig.OwnOverride)
 	err := errors.Join(os.RemoveAll(path), os.WriteFile(path, []byte(overrideText), 0o600), os.MkdirAll(filepath.Dir(r.StatePath()), 0o700))
 	if err == nil {
 		err = r.init(ctx, with)
@@ -139,7 +137,7 @@ func (r *Runner) checkOverride() error {
 	}
 	if backend := recorded.Backend; backend.Type != "local" || backend.Config.Path+backend.Config.WorkspaceDir != "" {
 		return fmt.Errorf("init set up another backend (%s) than tfagent's: remove the override file that sorts after %s, "+
-			"or move its backend block to a file that sorts before", backend.Type, overrideFile)
+			"or move its backend block to a file that sorts before", backend.Type, tfconfig.OwnOverride)
 	}
 	return nil
 }

@@ -68,6 +68,9 @@ func (h hooks) env(more []string) []string {
 	env := slices.Concat(h.config.Source.Env, more, []string{
 		"TFAGENT_WORKSPACE=" + h.name.Workspace, "TFAGENT_NAMESPACE=" + h.name.Namespace, "TFAGENT_REVISION=" + h.config.Source.Revision,
 	})
+	if u := h.config.tree.unit; u != nil {
+		env = append(env, "TFAGENT_UNIT_DIR="+filepath.Join(h.dir.Tree(), u.path))
+	}
 	for _, variable := range []string{planVariable, outputsVariable} {
 		if _, err := os.Stat(h.path(variable)); err == nil {
 			env = append(env, variable+"="+h.path(variable))

@@ -44,7 +44,7 @@ type DependencyError struct {
 }
 
 func (e *DependencyError) Error() string {
-	return fmt.Sprintf("it depends on the unit %s, whose outputs are not there yet: let a run of the workspace say why", lifecycle.Some(e.lacking))
+	return fmt.Sprintf("it depends on the unit %s, and no workspace has applied that yet: `tfagent status` says what it waits for", lifecycle.Some(e.lacking))
 }
 
 // Unnamed are the folders of the source that the configuration depends on, and that the settings give no workspace for.
@@ -63,7 +63,7 @@ var fixedSource = regexp.MustCompile(`[?&](ref=[0-9a-f]{40}(&|$)|checksum=(md5|s
 
 // keepsWarm reports that Terragrunt would make the same of a tree that it has worked in as of a fresh one.
 func (u *unit) keepsWarm() bool {
-	return len(u.config.Commands) == 0 && (u.config.Copied != "" || fixedSource.MatchString(u.config.Source))
+	return len(u.config.Commands) == 0 && !u.reads.Volatile && u.reads.Unbounded == "" && (u.config.Copied != "" || fixedSource.MatchString(u.config.Source))
 }
 
 // layOutUnit also leaves Terragrunt waiting for the command that the Spec is for.
@@ -80,8 +80,7 @@ func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console)
 		}
 	}
 	if t.unit.config.PreventDestroy && from.Spec.Purpose.Destroy {
-		return lifecycle.Fail(lifecycle.PolicyDenied, "the unit has prevent_destroy: remove that to destroy it, or withdraw the destroy with `tfagent plan %s -n %s`",
-			p.name.Workspace, p.name.Namespace)
+		return p.destroyPrevented()
 	}
 	started := time.Now().Add(-time.Second) // the clock of files is coarse
 	if p.wrapper, err = p.wrap(ctx, t.unit, from, console); err != nil {
@@ -100,6 +99,26 @@ func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console)
 		p.warm.stamp = p.dir.Stamp(t.root)
 	}
 	p.warm.tree, p.warm.treeKey, p.warm.checked = t, key, true
+	return nil
+}
+
+func (p *Pipeline) destroyPrevented() error {
+	return lifecycle.Fail(lifecycle.PolicyDenied, "the unit has prevent_destroy: remove that to destroy it, or withdraw the destroy with `tfagent plan %s -n %s`",
+		p.name.Workspace, p.name.Namespace)
+}
+
+// CheckDestroy refuses a destroy from an earlier revision if the source's latest forbids it. A latest revision that cannot be evaluated forbids nothing.
+func (p *Pipeline) CheckDestroy(ctx context.Context, spec Spec, console Console) error {
+	if spec.Settings.Terragrunt == nil {
+		return nil
+	}
+	spec.Purpose.Mocks = true // nothing is planned with them
+	from, err := p.Resolve(ctx, spec)
+	if err != nil {
+		console.Log.Warn("the source's latest revision cannot be checked for prevent_destroy", "error", err)
+	} else if latest, err := p.fetchUnit(ctx, from, console); err == nil && latest.unit.config.PreventDestroy {
+		return p.destroyPrevented()
+	}
 	return nil
 }
 
@@ -151,21 +170,25 @@ func (p *Pipeline) survey(ctx context.Context, u *unit, from Source, console Con
 	engine, _ := p.options.Installer.Find(ctx, from.Spec.Settings.Engine.Name, cmp.Or(from.Spec.Settings.Engine.Version, u.reads.Constraint))
 	u.engine = string(from.Spec.Settings.Engine.Name) + " v" + cmp.Or(engine.Version, "1.99.0")
 	tool.Engine = u.engine
-	if u.config, err = tool.Render(ctx); err != nil {
+	if u.config, err = tool.Render(ctx, u.reads); err != nil {
 		return asInvalidUnit(err)
 	}
 	if u.config.Mocked != "" && !from.Spec.Purpose.Mocks {
-		return lifecycle.Fail(lifecycle.InvalidSpec, "%s would go into a plan that can be applied: give the dependency that output, or remove the mock or skip_outputs", u.config.Mocked)
+		return lifecycle.Fail(lifecycle.InvalidSpec, "%s would go into a plan that can be applied: "+
+			"give the dependency that output, or remove its merge strategy or skip_outputs, or leave plan out of mock_outputs_allowed_terraform_commands", u.config.Mocked)
 	}
 	return nil
 }
 
-// asInvalidUnit gives Terragrunt's own errors the reason that a configuration which does not parse has.
+// asInvalidUnit gives Terragrunt's own errors a reason: but for a hook's, that of a configuration which does not parse.
 func asInvalidUnit(err error) error {
-	if _, isItsOwn := errors.AsType[*terragrunt.Error](err); isItsOwn {
-		return &lifecycle.Failure{Reason: lifecycle.InitFailed, Err: err}
+	switch own, isItsOwn := errors.AsType[*terragrunt.Error](err); {
+	case !isItsOwn:
+		return err
+	case own.InHook():
+		return &lifecycle.Failure{Reason: lifecycle.HookFailed, Err: err}
 	}
-	return err
+	return &lifecycle.Failure{Reason: lifecycle.InitFailed, Err: err}
 }
 
 func (p *Pipeline) tool(u *unit, from Source, console Console) (terragrunt.Tool, error) {

@@ -54,7 +54,11 @@ func (p *Pipeline) wrap(ctx context.Context, u *unit, from Source, console Conso
 		return nil, err
 	}
 	w := &wrapper{tool: tool, unit: u, console: console}
-	return w, w.await(ctx, from.Spec.Purpose.arguments()...)
+	purpose := from.Spec.Purpose
+	if purpose.Command == "plan" && len(u.config.Commands) > 0 { // its hooks may print an input, and only the module says which are secret
+		purpose = Purpose{}
+	}
+	return w, w.await(ctx, purpose.arguments()...)
 }
 
 // await has Terragrunt wait for a command, unless it does already.
@@ -167,7 +171,11 @@ func (p Prepared) beforeApply(ctx context.Context, operation Operation) error {
 	if w == nil {
 		return nil
 	}
-	if err := w.await(ctx, "apply", p.Runner.PlanPath()); err != nil {
+	command := []string{"apply", p.Runner.PlanPath()}
+	if operation.Destroy { // it has hooks of its own
+		command = []string{"destroy"}
+	}
+	if err := w.await(ctx, command...); err != nil {
 		return err
 	}
 	if w.destroys = operation.Destroy; w.session.Root != p.Config.tree.root {

@@ -19,7 +19,9 @@ func (r *run) fetch(ctx context.Context) (config pipeline.Configuration, err err
 		}
 		// The source of a deleted workspace may have moved on to something else.
 		if seen.Observation.Kept && applied != "" {
-			config, err = r.fetchApplied(ctx, applied)
+			if err = r.workspace.Pipeline.CheckDestroy(ctx, r.spec(), r.console); err == nil {
+				config, err = r.fetchApplied(ctx, applied)
+			}
 		} else if config, err = r.fetchLatest(ctx); pipeline.Vanished(err) && applied != "" {
 			r.machine.Warn("the source no longer has the root module, so this is from the last applied revision, " + applied)
 			config, err = r.fetchApplied(ctx, applied)

@@ -44,7 +44,7 @@ func (f Folder) need(names ...string) error {
 // leavesOut reports git's and the engine's own folders, and Skip.
 func (f Folder) leavesOut(name string) bool {
 	base := path.Base(name)
-	return base == ".git" || base == ".terraform" || base == "lost+found" || name == f.Skip
+	return base == ".git" || base == ".terraform" || base == ".terragrunt-cache" || base == "lost+found" || name == f.Skip
 }
 
 // File is one file or link in a Folder.
@@ -223,4 +223,20 @@ func PlaceLink(tree *os.Root, name, target string) error {
 		return err
 	}
 	return tree.Symlink(target, name)
+}
+
+// TopOf returns the repository that a folder is in, and the folder's path within it.
+func TopOf(dir string) (top, within string, err error) {
+	if dir, err = filepath.Abs(dir); err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	for top = dir; err == nil; top = filepath.Dir(top) {
+		if _, missing := os.Lstat(filepath.Join(top, ".git")); missing == nil {
+			within, err = filepath.Rel(top, dir)
+			return top, filepath.ToSlash(within), err
+		} else if top == filepath.Dir(top) {
+			break
+		}
+	}
+	return dir, ".", err
 }

@@ -56,7 +56,7 @@ func Discover(ctx context.Context, request Request, discovery Discovery) (Result
 	}
 	repository := discovery.Repository
 	request.Mode, request.Schedule = Fleet, normalCron(request.Schedule)
-	top, within, err := topOf(request.Dir)
+	top, within, err := source.TopOf(request.Dir)
 	var candidates []candidate
 	if err == nil {
 		candidates, err = findCandidates(top, within)
@@ -98,7 +98,7 @@ func Discover(ctx context.Context, request Request, discovery Discovery) (Result
 		}
 		objects, result.Notes = append(objects, made...), append(result.Notes, d.notes...)
 	}
-	result.Notes = append(result.Notes, "Note: a workspace with no backend of its own starts with an empty state. If it has resources, then before anything "+
+	result.Notes = append(result.Notes, "Note: a workspace with neither a backend nor remote_state starts with an empty state. If it has resources, then before anything "+
 		"is applied `tfagent state push` its state, or `tfagent rename` the workspace that its folder had before a move.")
 	result.YAML, err = encode(objects...)
 	return result, err

@@ -29,22 +29,6 @@ type candidate struct {
 	unit *terragrunt.Listing
 }
 
-// topOf returns the repository that a folder is in, and the folder's path within it.
-func topOf(dir string) (top, within string, err error) {
-	if dir, err = filepath.Abs(dir); err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	for top = dir; err == nil; top = filepath.Dir(top) {
-		if _, missing := os.Lstat(filepath.Join(top, ".git")); missing == nil {
-			within, err = filepath.Rel(top, dir)
-			return top, filepath.ToSlash(within), err
-		} else if top == filepath.Dir(top) {
-			break
-		}
-	}
-	return dir, ".", err
-}
-
 func findCandidates(top, within string) (found []candidate, err error) {
 	err = fs.WalkDir(os.DirFS(top), within, func(dir string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {

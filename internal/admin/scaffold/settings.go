@@ -14,6 +14,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/gate/schedule"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 	"github.com/tfagent/tfagent/workspace"
@@ -96,9 +97,15 @@ func (d *draft) checkConfiguration() error {
 		return nil
 	}
 	root := d.settings.Source.Path
+	if terragrunt.IsUnit(filepath.Join(d.Dir, root)) {
+		if d.settings.Terragrunt != nil {
+			return nil // only Terragrunt can make a root module of it
+		}
+		d.note("Warning: %s is a Terragrunt unit, and is run without Terragrunt: use --discover, or add `terragrunt: {}` to %s.", filepath.Join(d.Dir, root), workspace.FileName)
+	}
 	config, err := tfconfig.Read(d.Dir, root, d.settings.Engine.Name == workspace.OpenTofu)
 	if errors.Is(err, tfconfig.ErrNoFiles) {
-		return fmt.Errorf("the folder %s %w: give --dir, or set source or source.path in %s (.tofu files need engine.name: OpenTofu)",
+		return fmt.Errorf("the folder %s %w: give --dir, or set source or source.path in %s (.tofu files need engine.name: OpenTofu, and a Terragrunt unit --discover)",
 			filepath.Join(d.Dir, root), err, workspace.FileName)
 	} else if err != nil {
 		return err

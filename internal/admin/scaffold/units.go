@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,12 +43,20 @@ func findUnits(ctx context.Context, top, within string) (units []candidate, err 
 		}) {
 			continue
 		}
-		lockFile, _ := os.ReadFile(filepath.Join(top, unit.Path, providers.LockFile)) // many have none
-		openTofu := strings.Contains(string(lockFile), `"registry.opentofu.org/`) || path.Base(terragrunt.FindReads(top, unit).Binary) == "tofu"
-		units = append(units, candidate{dir: unit.Path, openTofu: openTofu, files: []string{file}, unit: &unit})
+		units = append(units, candidate{dir: unit.Path, openTofu: usesOpenTofu(top, unit), files: []string{file}, unit: &unit})
 	}
 	slices.SortFunc(units, func(a, b candidate) int { return strings.Compare(a.dir, b.dir) })
 	return withoutIgnored(top, units), nil
+}
+
+// usesOpenTofu goes by the unit's lock file, and else by the engine that Terragrunt would start on this machine.
+func usesOpenTofu(top string, unit terragrunt.Listing) bool {
+	lockFile, _ := os.ReadFile(filepath.Join(top, unit.Path, providers.LockFile)) // many have none
+	if strings.Contains(string(lockFile), `"registry.opentofu.org/`) || strings.Contains(string(lockFile), `"registry.terraform.io/`) {
+		return strings.Contains(string(lockFile), `"registry.opentofu.org/`)
+	}
+	onPath, _ := exec.LookPath("tofu") // without it, Terragrunt takes Terraform
+	return strings.HasPrefix(filepath.Base(cmp.Or(os.Getenv("TG_TF_PATH"), terragrunt.FindReads(top, unit).Binary, onPath)), "tofu")
 }
 
 func hasUnits(top, within string) bool {

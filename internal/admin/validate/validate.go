@@ -2,6 +2,7 @@
 package validate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
+	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 	"github.com/tfagent/tfagent/runner"
@@ -49,6 +51,9 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 	if rows, err = checkRollout(folder); err != nil || len(rows) > 0 && text == nil && !hasConfiguration(folder) {
 		return rows, err
 	}
+	if folder, err = widenUnit(folder, settings); err != nil {
+		return nil, err
+	}
 	scratch, remove, err := pipeline.Scratch(pipeline.Options{WorkDir: os.TempDir(), Installer: c.Installer, StopTimeout: 5 * time.Second}, lifecycle.Name{Workspace: "work"})
 	if err != nil {
 		return nil, err
@@ -75,6 +80,16 @@ func (c Check) Run(ctx context.Context) (rows []Row, err error) {
 		rows = append(rows, row)
 	}
 	return rows, context.Cause(ctx)
+}
+
+// widenUnit returns the whole repository for a folder that is a Terragrunt unit, since it includes files above it.
+func widenUnit(folder source.Folder, settings *workspace.Settings) (source.Folder, error) {
+	if source.IsRemote(settings.Source) || settings.Source.Path != "." || !terragrunt.IsUnit(folder.Path) || settings.Terragrunt == nil && hasConfiguration(folder) {
+		return folder, nil
+	}
+	top, within, err := source.TopOf(folder.Path)
+	settings.Source.Path, settings.Terragrunt = within, cmp.Or(settings.Terragrunt, &workspace.Terragrunt{})
+	return source.Folder{Path: top, Skip: workspace.FileName}, err
 }
 
 // validate takes the steps of a run that need no cluster. A remote source is fetched with the caller's own credentials.

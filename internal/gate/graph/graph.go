@@ -11,7 +11,7 @@ import (
 type CycleError struct{ Path []string }
 
 func (e *CycleError) Error() string {
-	return "the dependencies form a cycle, " + strings.Join(e.Path, " -> ") + ": remove one from dependsOn or an outputRef"
+	return "the dependencies form a cycle, " + strings.Join(e.Path, " -> ") + ": remove one from dependsOn or an outputRef, or a unit's dependency"
 }
 
 // Walk returns the workspaces from, and all that they depend on, each after its dependencies. It asks

@@ -131,6 +131,9 @@ func (c Command) read(output io.Reader, stop context.CancelCauseFunc) (last stri
 
 // supervise starts the command and waits for it. left is how many of its processes it then had to kill.
 func (c Command) supervise(ctx context.Context, command *exec.Cmd, input io.Closer) (left int, err error) {
+	for _, pid := range proc.Offspring(-1, c.Mark) { // those of an agent that was killed
+		proc.Kill(pid)
+	}
 	proc.Isolate(command)
 	runtime.LockOSThread() // it is killed when the thread that started it ends
 	defer runtime.UnlockOSThread()

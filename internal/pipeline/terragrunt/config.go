@@ -45,7 +45,10 @@ type rendered struct {
 	}
 }
 
-type renderedHook struct{ Commands, Execute []string }
+type renderedHook struct {
+	Commands, Execute []string
+	WorkingDir        string `json:"working_dir"`
+}
 
 type dependency struct {
 	ConfigPath string `json:"config_path"`
@@ -57,8 +60,8 @@ type dependency struct {
 	Strategy   string                     `json:"mock_outputs_merge_strategy_with_state"`
 }
 
-// Render evaluates the unit's configuration.
-func (t Tool) Render(ctx context.Context) (Config, error) {
+// Render evaluates the unit's configuration, of which reads is known.
+func (t Tool) Render(ctx context.Context, reads Reads) (Config, error) {
 	path := filepath.Join(t.Private, "rendered.json")
 	if err := t.equip(""); err != nil {
 		return Config{}, err
@@ -79,20 +82,46 @@ func (t Tool) Render(ctx context.Context) (Config, error) {
 	for _, hooks := range []map[string]renderedHook{r.Terraform.Before, r.Terraform.After, r.Terraform.OnError} {
 		for _, name := range slices.Sorted(maps.Keys(hooks)) {
 			config.Commands = append(config.Commands, hooks[name].Execute)
+			config.Named = append(config.Named, t.namedBy(hooks[name])...)
 		}
 	}
 	for _, after := range r.Terraform.After {
 		config.HooksAfterApply = config.HooksAfterApply || slices.Contains(after.Commands, "apply")
 	}
 	commands, _ := json.Marshal(config.Commands) // strings always encode
-	config.Named = t.pathsIn(string(slices.Concat(r.Inputs, r.Generate, r.Terraform.ExtraArguments, commands)))
-	for _, name := range slices.Sorted(maps.Keys(r.Dependency)) {
-		d := r.Dependency[name]
+	config.Named = append(config.Named, t.pathsIn(string(slices.Concat(r.Inputs, r.Generate, r.Terraform.ExtraArguments, commands)))...)
+	config.Mocked = t.mocked(r.Dependency, reads)
+	return config, nil
+}
+
+func (t Tool) mocked(dependencies map[string]dependency, reads Reads) string {
+	for _, name := range slices.Sorted(maps.Keys(dependencies)) {
+		d := dependencies[name]
 		if mock := d.mockInUse(t.Outputs[t.unitAt(d.ConfigPath)]); mock != "" {
-			config.Mocked = cmp.Or(config.Mocked, fmt.Sprintf("the mock of %s in dependency %q", mock, name))
+			return fmt.Sprintf("the mock of %s in dependency %q", mock, name)
 		}
 	}
-	return config, nil
+	for _, name := range reads.Mocking { // Terragrunt shows nothing of those that come through read_terragrunt_config
+		if _, isShown := dependencies[name]; !isShown {
+			return fmt.Sprintf("any mock of dependency %q", name)
+		}
+	}
+	return ""
+}
+
+var commandWord = regexp.MustCompile(`[^\s"';&|<>()=]+`)
+
+// namedBy finds the files that a hook with a folder of its own names from there. Any other runs in the root module.
+func (t Tool) namedBy(hook renderedHook) (paths []string) {
+	if !filepath.IsAbs(hook.WorkingDir) {
+		return nil
+	}
+	for _, word := range commandWord.FindAllString(strings.Join(hook.Execute, " "), -1) {
+		if name := filepath.Join(hook.WorkingDir, word); !filepath.IsAbs(word) && exists(name) {
+			paths = append(paths, t.fromTop(name))
+		}
+	}
+	return paths
 }
 
 // localSource returns nothing for a source that is fetched.

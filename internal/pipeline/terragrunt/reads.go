@@ -3,9 +3,11 @@ package terragrunt
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -22,11 +24,21 @@ type Reads struct {
 	Paths, Patterns []reads.Finding
 	// Unbounded is why it could read any file, or empty.
 	Unbounded string
+	// Volatile is set if it can come out otherwise from the same files and environment.
+	Volatile bool
+	// Mocking names the dependency blocks that could mix mocks into a plan.
+	Mocking []string
 	// Constraint is a literal terraform_version_constraint, and Binary a literal terraform_binary.
 	Constraint, Binary string
 }
 
 var readsAFile = regexp.MustCompile(`^(file|fileexists|filebase64|file(base64)?(md5|sha\d+)|templatefile|sops_decrypt_file|read_tfvars_file|read_terragrunt_config|mark_as_read)$`)
+
+var (
+	isVolatile = regexp.MustCompile(`^(run_cmd|timestamp|uuid|bcrypt|sops_decrypt_file|get_aws_\w+)$`)
+	// callsOut finds, in a template, what may be a call that reads more.
+	callsOut = regexp.MustCompile(`\b(file\w*|templatefile|read_\w+|run_cmd|sops_decrypt_file)\s*\(`)
+)
 
 // FindReads examines a unit's configuration, and those among some files that Terragrunt has parsed for it.
 func FindReads(tree string, unit Listing) (found Reads) {
@@ -49,12 +61,34 @@ func FindReads(tree string, unit Listing) (found Reads) {
 		found.Constraint, found.Binary = cmp.Or(found.Constraint, literalAttribute(body, "terraform_version_constraint")), cmp.Or(found.Binary, literalAttribute(body, "terraform_binary"))
 		_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {
 			if call, isCall := node.(*hclsyntax.FunctionCallExpr); isCall {
-				found.examine(call, unit.Path, path.Dir(name))
+				found.Volatile = found.Volatile || isVolatile.MatchString(call.Name)
+				found.examine(call, tree, unit.Path, path.Dir(name))
+			} else if block, isBlock := node.(*hclsyntax.Block); isBlock && mayMixMocks(block) {
+				found.Mocking = append(found.Mocking, block.Labels[0])
 			}
 			return nil
 		})
 	}
 	return found
+}
+
+// mayMixMocks reports a dependency whose mocks a plan could get although it has outputs.
+func mayMixMocks(block *hclsyntax.Block) bool {
+	given := block.Body.Attributes
+	if block.Type != "dependency" || len(block.Labels) != 1 || given["mock_outputs"] == nil {
+		return false
+	}
+	if allowed := given["mock_outputs_allowed_terraform_commands"]; allowed != nil {
+		commands, _ := hcl.ExprList(allowed.Expr) // without a list, any command may be among them
+		if len(commands) > 0 && !slices.ContainsFunc(commands, func(each hcl.Expression) bool {
+			command, isLiteral := literal(each)
+			return !isLiteral || command == "plan"
+		}) {
+			return false
+		}
+	}
+	const strategy = "mock_outputs_merge_strategy_with_state"
+	return given["skip_outputs"] != nil || given["mock_outputs_merge_with_state"] != nil || given[strategy] != nil && literalAttribute(block.Body, strategy) != "no_merge"
 }
 
 func literalAttribute(body *hclsyntax.Body, name string) (text string) {
@@ -79,11 +113,16 @@ func literal(expression hcl.Expression) (string, bool) {
 }
 
 // examine takes a call in a file of the folder dir. A relative path starts there or at the unit, so both count.
-func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, unit, dir string) {
+func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, tree, unit, dir string) {
 	why := fmt.Sprintf("%s in %s line %d", call.Name, call.NameRange.Filename, call.NameRange.Start.Line)
 	add := func(name string) {
-		if filepath.IsLocal(name) {
-			r.Paths = append(r.Paths, reads.Finding{Path: name, Why: why})
+		if !filepath.IsLocal(name) {
+			return
+		}
+		if r.Paths = append(r.Paths, reads.Finding{Path: name, Why: why}); call.Name == "templatefile" {
+			if template, _ := os.ReadFile(filepath.Join(tree, name)); callsOut.Match(template) { // it is in one of two folders
+				r.Unbounded = cmp.Or(r.Unbounded, why+" has a template that reads other files")
+			}
 		}
 	}
 	text, isLiteral := FileName, true
@@ -100,9 +139,13 @@ func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, unit, dir string) {
 				add(path.Join(path.Dir(from), text))
 			}
 		}
+	case isLiteral && path.IsAbs(text): // such as a mounted Secret
+		r.Volatile = true
 	case isLiteral:
 		add(path.Join(unit, text))
 		add(path.Join(dir, text))
+	case call.Name == "templatefile":
+		r.Unbounded = cmp.Or(r.Unbounded, why+" has a computed path")
 	case isSearch(call.Args[0]): // which is examined by itself
 	case lastName(call.Args[0]) != "":
 		r.Patterns = append(r.Patterns, reads.Finding{Path: "**/" + lastName(call.Args[0]), Why: why})

@@ -102,6 +102,9 @@ func (s *Session) take(t Tool) error {
 }
 
 func (s *Session) addFlags(command string, arguments []string) {
+	if command == "destroy" { // the engine applies a saved plan for that
+		command = "apply"
+	}
 	variable := cliargs.Variable(command)
 	if added := cliargs.OfWords(arguments).Without("no-color", "input", "auto-approve"); len(added) > 0 {
 		s.Env = append(s.Env, variable+"="+append(cliargs.In(s.Env, variable), added...).String())

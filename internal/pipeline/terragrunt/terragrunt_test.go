@@ -19,16 +19,19 @@ func TestWhatAConfigurationCanRead(t *testing.T) {
 		`file("${local.dir}/values.yaml")`:       "**/values.yaml",
 		`file("${local.env}.yaml")`:              "**/*.yaml",
 		`file(local.name)`:                       "file in live/a/terragrunt.hcl line 1 has a computed path",
+		`templatefile("flat.tpl", {})`:           "live/a/flat.tpl",
+		`templatefile("deep.tpl", {})`:           "live/a/deep.tpl; templatefile in live/a/terragrunt.hcl line 1 has a template that reads other files",
 		`run_cmd("date")`:                        "run_cmd in live/a/terragrunt.hcl line 1 can read any file",
 		`{`:                                      "live/a/terragrunt.hcl cannot be examined",
 	} {
 		for _, lineEnd := range []string{"\n", "\r\n"} {
-			found := FindReads(testenv.Files{"live/a/terragrunt.hcl": "inputs = " + expression + lineEnd}.WriteTo(t, t.TempDir()), Listing{Path: "live/a"})
+			found := FindReads(testenv.Files{"live/a/terragrunt.hcl": "inputs = " + expression + lineEnd, "live/a/flat.tpl": "${a}", "live/a/deep.tpl": `${file("x")}`}.
+				WriteTo(t, t.TempDir()), Listing{Path: "live/a"})
 			var names []string
 			for _, finding := range slices.Concat(found.Paths[1:], found.Patterns) {
 				names = append(names, finding.Path)
 			}
-			testenv.Equal(t, "what "+expression+" reads", strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " ")+found.Unbounded, want)
+			testenv.Equal(t, "what "+expression+" reads", strings.Trim(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " ")+"; "+found.Unbounded, "; "), want)
 		}
 	}
 }
@@ -67,4 +70,23 @@ func TestWhereAModulesSourceIs(t *testing.T) {
 		copied, module := tool.localSource(source)
 		testenv.Equal(t, "the folders of "+source, copied+" "+module, want)
 	}
+}
+
+func TestMocksThatTerragruntDoesNotShowAreJudgedByTheirBlock(t *testing.T) {
+	for attributes, want := range map[string]string{
+		"":                    "",
+		"skip_outputs = true": `any mock of dependency "d"`,
+		`mock_outputs_merge_strategy_with_state = "shallow"`:                            `any mock of dependency "d"`,
+		`mock_outputs_merge_strategy_with_state = "no_merge"`:                           "",
+		"skip_outputs = true\nmock_outputs_allowed_terraform_commands = [\"validate\"]": "",
+		"skip_outputs = true\nmock_outputs_allowed_terraform_commands = local.commands": `any mock of dependency "d"`,
+	} {
+		tree := testenv.Files{"read.hcl": "dependency \"d\" {\nmock_outputs = {a = 1}\n" + attributes + "\n}\n"}.WriteTo(t, t.TempDir())
+		testenv.Equal(t, "the mock with "+attributes, Tool{}.mocked(nil, FindReads(tree, Listing{Path: "a", Reading: []string{"read.hcl"}})), want)
+	}
+}
+
+func TestAHookNamesFilesFromItsOwnFolder(t *testing.T) {
+	tool := Tool{Tree: testenv.Files{"scripts/build.sh": "", "a/terragrunt.hcl": ""}.WriteTo(t, t.TempDir()), Unit: "a"}
+	testenv.Equal(t, "the files", fmt.Sprint(tool.namedBy(renderedHook{WorkingDir: tool.Tree, Execute: []string{"sh", "-c", "sh 'scripts/build.sh'; true"}})), "[scripts/build.sh]")
 }

@@ -71,6 +71,11 @@ type Error struct{ text string }
 
 func (e *Error) Error() string { return e.text }
 
+// InHook reports that one of the unit's hooks has failed.
+func (e *Error) InHook() bool { return strings.HasPrefix(e.text, hookLead) }
+
+const hookLead = "Terragrunt's hook "
+
 const errorLead = "ERROR "
 
 // run runs Terragrunt to its end. stdout may be nil.
@@ -96,6 +101,9 @@ func (t Tool) run(ctx context.Context, stdout *os.File, arguments ...string) err
 		return err
 	case complaints == nil:
 		return &Error{"Terragrunt " + err.Error()}
+	}
+	if failure, isHook := strings.CutPrefix(complaints[0], "Hook "); isHook {
+		return &Error{hookLead + failure}
 	}
 	return &Error{"Terragrunt failed: " + strings.ReplaceAll(strings.Join(complaints, " "), t.Tree+"/", "")}
 }

@@ -129,6 +129,10 @@ func Files(dir string, openTofu bool) ([]string, error) {
 	return append(primary, overrides...), err
 }
 
+// OwnOverride is the file with which tfagent replaces a backend. Override files apply in name order, and the
+// last wins. It is no part of the configuration, which a warm folder must read as a fresh one does.
+const OwnOverride = "~tfagent_override.tf"
+
 // files returns a module's configuration files in the order that the engine reads them.
 func files(dir string, openTofu bool) (primary, overrides []string, err error) {
 	entries, err := os.ReadDir(dir)
@@ -150,7 +154,7 @@ func files(dir string, openTofu bool) (primary, overrides []string, err error) {
 		}
 		read := extension == ".tf" && (!openTofu || !present[twin]) || extension == ".tofu" && openTofu
 		switch {
-		case !read || entry.IsDir() || strings.HasPrefix(name, "."):
+		case !read || entry.IsDir() || strings.HasPrefix(name, ".") || name == OwnOverride:
 		case stem == "override" || strings.HasSuffix(stem, "_override"):
 			overrides = append(overrides, name)
 		default:
