@@ -130,12 +130,13 @@ func growTree(dir *workdir.Dir, layout source.Layout, from Source) (t tree, err 
 		t.own.Modules = append(t.own.Modules, called)
 		return layout.Add(source.Subset{Modules: []string{called}})
 	})
-	if errors.Is(err, tfconfig.ErrNoFiles) && terragrunt.IsUnit(filepath.Join(dir.Tree(), t.root)) {
+	switch {
+	case errors.Is(err, tfconfig.ErrNoFiles) && terragrunt.IsUnit(filepath.Join(dir.Tree(), t.root)):
 		return t, lifecycle.Invalid(fmt.Errorf("the root module %w, but it is a Terragrunt unit: add `terragrunt: {}` to the settings", err))
-	} else if errors.Is(err, tfconfig.ErrNoFiles) {
+	case errors.Is(err, tfconfig.ErrNoFiles):
 		return t, lifecycle.Invalid(fmt.Errorf("the root module %w, and planning it would destroy everything: "+
 			"add a .tf key to the ConfigMap, or correct source, source.path or --dir (.tofu files need engine.name: OpenTofu)", err))
-	} else if err != nil {
+	case err != nil:
 		return t, err
 	}
 	t.own.Modules = slices.Compact(slices.Sorted(slices.Values(t.own.Modules)))

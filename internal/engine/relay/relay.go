@@ -18,14 +18,24 @@ import (
 const (
 	// Program is the link.
 	Program = "tfagent-relay"
-	// VersionFile holds the answer to -version, and CommandFile the command that the agent waits for.
-	VersionFile, CommandFile = "version", "command"
-	// UnitFile holds the unit's folder, and InitFile receives the arguments of its init.
-	UnitFile, InitFile = "unit", "init"
-	// OutputsFolder has the answer to `output -json` under each unit's path, in OutputsFile. OtherOutputs, if it exists, is that for all others.
-	OutputsFolder, OutputsFile, OtherOutputs = "outputs", ".outputs.json", "other-outputs.json"
-	// CallFile receives the Call, and then a byte goes into the pipe CalledPipe.
-	CallFile, CalledPipe = "call", "called"
+	// VersionFile holds the answer to -version.
+	VersionFile = "version"
+	// CommandFile holds the command that the agent waits for.
+	CommandFile = "command"
+	// UnitFile holds the unit's folder.
+	UnitFile = "unit"
+	// InitFile receives the Call of its init.
+	InitFile = "init"
+	// OutputsFolder has a folder under each other unit's path.
+	OutputsFolder = "outputs"
+	// OutputsFile, in such a folder, is the answer to `output -json`.
+	OutputsFile = ".outputs.json"
+	// OtherOutputs, if it exists, is that answer for all other units.
+	OtherOutputs = "other-outputs.json"
+	// CallFile receives the Call of the command.
+	CallFile = "call"
+	// CalledPipe then gets a byte.
+	CalledPipe = "called"
 	// AnswerPipe gives the engine's error, or nothing after a success, up to a NUL.
 	AnswerPipe = "answer"
 )

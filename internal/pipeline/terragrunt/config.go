@@ -160,11 +160,11 @@ func (d dependency) mockInUse(outputs []byte) string {
 	if d.Enabled != nil && !*d.Enabled || len(d.MockedFor) > 0 && !slices.Contains(d.MockedFor, "plan") {
 		return ""
 	}
-	var real map[string]struct{ Value json.RawMessage }
-	_ = json.Unmarshal(outputs, &real) // without any, every mock is in use
+	var stored map[string]struct{ Value json.RawMessage }
+	_ = json.Unmarshal(outputs, &stored) // without any, every mock is in use
 	isDeep := strings.HasPrefix(d.Strategy, "deep")
 	for _, name := range slices.Sorted(maps.Keys(d.Mocks)) {
-		output, has := real[name]
+		output, has := stored[name]
 		if d.Skip || outputs == nil || !has && (isDeep || d.Strategy == "shallow" || d.Strategy == "" && d.Merges) || has && isDeep && lacksAKeyOf(output.Value, d.Mocks[name]) {
 			return name
 		}
@@ -172,9 +172,9 @@ func (d dependency) mockInUse(outputs []byte) string {
 	return ""
 }
 
-func lacksAKeyOf(real, mock json.RawMessage) bool {
+func lacksAKeyOf(stored, mock json.RawMessage) bool {
 	var has, wanted map[string]json.RawMessage
-	if json.Unmarshal(real, &has) != nil || json.Unmarshal(mock, &wanted) != nil {
+	if json.Unmarshal(stored, &has) != nil || json.Unmarshal(mock, &wanted) != nil {
 		return false
 	}
 	for key, value := range wanted {
