@@ -345,7 +345,11 @@ func runWithFault(w *world, k int64, fault testenv.Fault) bool {
 		if holder := w.holder(); holder != "" { // waiting it out is another test's
 			w.tfagent(0, "unlock", "net", holder)
 		}
-		agent = w.newPod().startRun()
+		agent = w.newPod().startRun().wantExit(0)
+		if status := w.status(); strings.Contains(status.Changes, "imported") { // that awaits a person under Continue too
+			w.annotate("approve", status.Plan)
+			agent = w.startRun()
+		}
 	}
 	agent.wantExit(0)
 	testenv.Equal(t, "the phase and the resources", string(w.status().Phase)+" "+w.resources(), "InSync terraform_data.a")

@@ -115,7 +115,9 @@ func (p Prepared) beforePlan(ctx context.Context, operation Operation) error {
 	if err := w.await(ctx, Purpose{Command: "plan", Destroy: operation.Destroy}.arguments()...); err != nil {
 		return err
 	}
-	w.planned = nil
+	if w.planned = nil; len(w.unit.config.Commands) == 0 {
+		w.session.Dismiss()
+	}
 	for _, entry := range w.env {
 		name, _, _ := strings.Cut(strings.TrimPrefix(entry, "TF_VAR_"), "=")
 		if declared, isDeclared := p.Config.tree.module.Variables[name]; strings.HasPrefix(entry, "TF_VAR_") && isDeclared && !declared.Ephemeral {

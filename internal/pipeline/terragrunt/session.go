@@ -114,14 +114,21 @@ func (s *Session) addFlags(command string, arguments []string) {
 // Finish tells Terragrunt how the engine has ended, and waits for its after and error hooks. failure is
 // the engine's error, or empty. After a failure, what Terragrunt says of it is no news.
 func (s *Session) Finish(failure string) error {
-	const fitsThePipe = 4000
-	_, _ = s.answers.WriteString(logs.Shorten(strings.ReplaceAll(failure, "\x00", ""), fitsThePipe) + "\x00") // if it is closed, the context has ended
-	_ = s.answers.Close()
+	s.answer(failure)
 	err := <-s.ended
 	if s.stop(); failure != "" {
 		return nil
 	}
 	return err
+}
+
+// Dismiss lets a Terragrunt that has no hook to run end while the engine works. Finish then only waits for it.
+func (s *Session) Dismiss() { s.answer("") }
+
+func (s *Session) answer(failure string) {
+	const fitsThePipe = 4000
+	_, _ = s.answers.WriteString(logs.Shorten(strings.ReplaceAll(failure, "\x00", ""), fitsThePipe) + "\x00") // if it is closed, it has its answer or the context has ended
+	_ = s.answers.Close()
 }
 
 // Abort ends Terragrunt before it can run another hook, and waits for that.
