@@ -71,6 +71,6 @@ bench: tools ## Measure speed and memory beside the bare engine, and fail on a m
 soak: tools ## Run the fault tests at full size
 	go test -count 1 -timeout 120m -v ./internal/lifecycle/simulation -run NoHistory -histories 2000000
 	TFAGENT_SOAK=1 go test -count 1 -timeout 60m -v ./statestore
-	go test -count 1 -timeout 180m -parallel 3 -run '^TestParity' ./e2e -parity-all
+	go test -count 1 -timeout 180m -parallel 3 -run '^TestParity|^TestAFaultAtAnyCall' ./e2e -parity-all -faults-all
 	go test -count 1 -timeout 60m ./internal/pipeline -run PassedOver -repositories 500
 	go test -tags soak -count 1 -timeout 120m -v -run '^TestSoak' ./e2e

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -304,13 +305,22 @@ func TestAnUnsavedStateNeverReplacesALaterOne(t *testing.T) {
 	testenv.Equal(t, "the resources", w.resources(), "trial_thing.a trial_thing.later")
 }
 
+var faultsAll = flag.Bool("faults-all", false, "strike each call of a run with every fault, and not with one in turn")
+
 func TestAFaultAtAnyCallOfARunIsMadeGoodByTheNext(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]testenv.Fault{"fails": testenv.Fail, "drops the reply": testenv.DropReply, "dies": testenv.Cut} {
-		t.Run(name, func(t *testing.T) {
+	faults := []struct {
+		name  string
+		fault testenv.Fault
+	}{{"dies", testenv.Cut}, {"fails", testenv.Fail}, {"drops the reply", testenv.DropReply}}
+	for turn, each := range faults {
+		t.Run(each.name, func(t *testing.T) {
 			t.Parallel()
-			for k, reached := int64(1), true; reached; k++ {
-				t.Run(fmt.Sprint("call ", k), func(t *testing.T) { reached = runWithFault(newWorldWith(t, testenv.Terraform), k, fault) })
+			for k, reached := 1, true; reached; k++ {
+				if !*faultsAll && (k-1)%len(faults) != turn {
+					continue
+				}
+				t.Run(fmt.Sprint("call ", k), func(t *testing.T) { reached = runWithFault(newWorldWith(t, testenv.Terraform), int64(k), each.fault) })
 				reached = reached && !t.Failed()
 				testenv.Equal(t, "that a run has several calls", reached || k > 15 || t.Failed(), true)
 			}

@@ -182,7 +182,7 @@ var echoes = `variable "v" {}; ` + data("a", "input = var.v") + `output "v" { va
 const deploysM = `terraform { source = "../../modules//m" }; `
 
 var unitRows = []parityRow{
-	{name: "a unit's inputs of every type", unit: true, root: "live/a", showsIn: coldApproved, files: []files{{
+	{name: "a unit's inputs of every type", unit: true, root: "live/a", files: []files{{
 		"modules/m/main.tf":     `variable "n" { type = number }; variable "o" { type = object({ l = list(string), b = bool }) }; variable "s" {}; ` + data("a", "input = [var.n, var.o, var.s]"),
 		"live/a/terragrunt.hcl": deploysM + `inputs = { n = 12345678901234567890; o = {l = ["é", "$${x}"], b = true}; s = {untyped = 1}; undeclared = 1 }`,
 	}}},
@@ -191,7 +191,7 @@ var unitRows = []parityRow{
 		{"root.hcl": `inputs = { v = "two" }`},
 		{"live/root.hcl": `inputs = { v = "nearer" }`},
 	}},
-	{name: "a unit's generated file changes and goes", unit: true, root: "live/a", showsIn: warm, files: []files{
+	{name: "a unit's generated file changes and goes", unit: true, root: "live/a", files: []files{
 		{"modules/m/main.tf": data("a", ""), "live/a/terragrunt.hcl": deploysM + `generate "g" { path = "g.tf"; if_exists = "overwrite"; contents = "resource \"terraform_data\" \"one\" {}" }`},
 		{"live/a/terragrunt.hcl": deploysM + `generate "g" { path = "g.tf"; if_exists = "overwrite"; contents = "resource \"terraform_data\" \"two\" {}" }`},
 		{"live/a/terragrunt.hcl": deploysM},
