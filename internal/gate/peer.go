@@ -33,6 +33,8 @@ type Peer struct {
 	RenamedTo string
 	// Blank is set if it has no record, so that nothing tells whether it has a state.
 	Blank bool
+	// Opaque is set if it is Blank and cannot be read either, so that nothing tells what it needs.
+	Opaque bool
 	// Behind reports a change that no run has dealt with yet.
 	Behind bool
 }
@@ -43,7 +45,8 @@ func PeerOf(seen lifecycle.Observation, record lifecycle.Record) Peer {
 	p := Peer{
 		Name: seen.Name.Workspace, Exists: seen.UID != "", Needs: record.Dependencies(seen.Settings), Path: seen.Settings.Source.Path, Status: record.Status(), Source: cmp.Or(facts.Source, seen.Source),
 		InSync:     record.LastEnded().Outcome.Phase == lifecycle.InSync && !record.Partial(),
-		Destroying: record.Destroying(), Destroyed: record.Destroyed(), HasState: record.HasState(), Blank: record.Blank(),
+		Destroying: record.Destroying(), Destroyed: record.Destroyed(), Blank: record.Blank(), Opaque: record.Blank() && seen.Problem != nil,
+		HasState:   record.HasState() || record.Partial() && !record.Destroyed(), // a first apply has made things before any is recorded
 		Dependable: record.Dependable(), Departing: seen.Deleted && (record.Deleting() || record.InFleet()),
 	}
 	if seen.Deleted && !seen.Kept {
@@ -138,7 +141,7 @@ func liveDependants(ctx context.Context, of, registered []string, find Peers, un
 			return "", err
 		}
 		switch {
-		case !slices.ContainsFunc(of, func(known string) bool { return slices.Contains(p.Needs, known) }):
+		case !p.Opaque && !slices.ContainsFunc(of, func(known string) bool { return slices.Contains(p.Needs, known) }):
 		case (p.Exists || p.Departing) && (p.HasState || p.Blank):
 			live = append(live, name)
 		case unasked && p.HasState:
