@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tfagent/tfagent/internal/engine/providers"
+	"github.com/tfagent/tfagent/internal/engine/relay"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/text/digest"
@@ -107,7 +108,7 @@ func (u *unit) origins(name string) (paths []string) {
 		return path.Clean(rest), found
 	}
 	inner, isCopied := within(u.top)
-	if !isCopied && !strings.Contains(name, "/.terragrunt-cache") {
+	if !isCopied && !strings.Contains(name, "/"+relay.Cache) {
 		return []string{name}
 	}
 	if isCopied && u.config.Copied != "" && filepath.IsLocal(u.config.Copied) {

@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/engine/providers"
 	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // candidate is a folder with configuration files.
@@ -41,8 +42,7 @@ func findCandidates(top, within string) (found []candidate, err error) {
 		if len(names) == 0 {
 			return err
 		}
-		lockFile, _ := os.ReadFile(filepath.Join(top, dir, providers.LockFile)) // many have none
-		c := candidate{dir: dir, openTofu: strings.Contains(string(lockFile), `"registry.opentofu.org/`)}
+		c := candidate{dir: dir, openTofu: lockedEngine(filepath.Join(top, dir)) == workspace.OpenTofu}
 		c.openTofu = c.openTofu || slices.ContainsFunc(names, func(name string) bool { return path.Ext(strings.TrimSuffix(name, ".json")) == ".tofu" })
 		for _, name := range names {
 			name = path.Join(dir, name)
@@ -115,3 +115,15 @@ func findRoots(candidates []candidate, within string) (roots []candidate, doubtf
 }
 
 func (c candidate) hasBackend() bool { return c.config != nil && c.config.Backend.Type != "" }
+
+// lockedEngine is the engine whose registry a folder's lock file names, or "".
+func lockedEngine(dir string) workspace.EngineName {
+	lockFile, _ := os.ReadFile(filepath.Join(dir, providers.LockFile)) // many have none
+	switch text := string(lockFile); {
+	case strings.Contains(text, `"registry.opentofu.org/`):
+		return workspace.OpenTofu
+	case strings.Contains(text, `"registry.terraform.io/`):
+		return workspace.Terraform
+	}
+	return ""
+}

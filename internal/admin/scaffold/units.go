@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfagent/tfagent/internal/engine/providers"
 	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // findUnits asks Terragrunt for the units at and below a folder of a repository, if there are any.
@@ -51,9 +51,8 @@ func findUnits(ctx context.Context, top, within string) (units []candidate, err 
 
 // usesOpenTofu goes by the unit's lock file, and else by the engine that Terragrunt would start on this machine.
 func usesOpenTofu(top string, unit terragrunt.Listing) bool {
-	lockFile, _ := os.ReadFile(filepath.Join(top, unit.Path, providers.LockFile)) // many have none
-	if strings.Contains(string(lockFile), `"registry.opentofu.org/`) || strings.Contains(string(lockFile), `"registry.terraform.io/`) {
-		return strings.Contains(string(lockFile), `"registry.opentofu.org/`)
+	if locked := lockedEngine(filepath.Join(top, unit.Path)); locked != "" {
+		return locked == workspace.OpenTofu
 	}
 	onPath, _ := exec.LookPath("tofu") // without it, Terragrunt takes Terraform
 	return strings.HasPrefix(filepath.Base(cmp.Or(os.Getenv("TG_TF_PATH"), terragrunt.FindReads(top, unit).Binary, onPath)), "tofu")

@@ -131,9 +131,7 @@ func (c Command) read(output io.Reader, stop context.CancelCauseFunc) (last stri
 
 // supervise starts the command and waits for it. left is how many of its processes it then had to kill.
 func (c Command) supervise(ctx context.Context, command *exec.Cmd, input io.Closer) (left int, err error) {
-	for _, pid := range proc.Offspring(-1, c.Mark) { // those of an agent that was killed
-		proc.Kill(pid)
-	}
+	KillMarked(c.Mark) // those of an agent that was killed
 	proc.Isolate(command)
 	runtime.LockOSThread() // it is killed when the thread that started it ends
 	defer runtime.UnlockOSThread()
@@ -174,4 +172,11 @@ func (c Command) sweep(leader int) (left int) {
 		time.Sleep(interval)
 	}
 	return left
+}
+
+// KillMarked kills the processes that have a Command's Mark.
+func KillMarked(mark string) {
+	for _, pid := range proc.Offspring(-1, mark) {
+		proc.Kill(pid)
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfagent/tfagent/internal/engine/cliargs"
 	"github.com/tfagent/tfagent/internal/engine/relay"
+	"github.com/tfagent/tfagent/internal/pipeline/hook"
 	"github.com/tfagent/tfagent/internal/system/proc"
 	"github.com/tfagent/tfagent/internal/text/logs"
 )
@@ -133,9 +134,7 @@ func (s *Session) answer(failure string) {
 
 // Abort ends Terragrunt before it can run another hook, and waits for that.
 func (s *Session) Abort() {
-	for _, pid := range proc.Offspring(-1, s.mark) {
-		proc.Kill(pid)
-	}
+	hook.KillMarked(s.mark)
 	s.stop()
 	<-s.ended
 }

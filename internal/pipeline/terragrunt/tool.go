@@ -144,7 +144,7 @@ type Listing struct {
 }
 
 // List returns the units at and below the Tool's.
-func (t Tool) List(ctx context.Context, arguments ...string) (units []Listing, err error) {
+func (t Tool) List(ctx context.Context) (units []Listing, err error) {
 	if err := t.equip(""); err != nil {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (t Tool) List(ctx context.Context, arguments ...string) (units []Listing, e
 		return nil, err
 	}
 	defer output.Close()
-	if err := t.run(ctx, output, append([]string{"find", "--json", "--dependencies", "--reading"}, arguments...)...); err != nil {
+	if err := t.run(ctx, output, "find", "--json", "--dependencies", "--reading"); err != nil {
 		return nil, err
 	}
 	text, err := os.ReadFile(output.Name())
