@@ -69,6 +69,7 @@ bench: tools ## Measure speed and memory beside the bare engine, and fail on a m
 	cd e2e && go test -tags bench -count 1 -timeout 120m -run '^TestBench.*($(ONLY))'
 
 soak: tools ## Run the fault tests at full size
+	hack/tools.sh bench
 	go test -count 1 -timeout 120m -v ./internal/lifecycle/simulation -run NoHistory -histories 2000000
 	TFAGENT_SOAK=1 go test -count 1 -timeout 60m -v ./statestore
 	go test -count 1 -timeout 180m -parallel 3 -run '^TestParity|^TestAFaultAtAnyCall' ./e2e -parity-all -faults-all

@@ -3,7 +3,7 @@
 #
 #   tfagent:plain      the Dockerfile with its defaults
 #   tfagent:opentofu   the same with OPENTOFU_IMAGE, for which the pinned OpenTofu stands in
-#   tfagent:dev        image/offline on top of that, with Terraform and the providers in DIR/providers
+#   tfagent:dev        image/offline on top of that, with Terraform, Terragrunt and the providers in DIR/providers
 #
 #   hack/image.sh docker|buildah DIR
 #
@@ -80,6 +80,7 @@ build $REPOSITORY:opentofu "${arguments[@]}" --build-arg OPENTOFU_IMAGE=localhos
 mkdir -p "$dir/offline/engines"
 cp -r image/offline/{Dockerfile,providers.tfrc} "$dir/providers" "$dir/offline/"
 cp "$tools/engines/terraform-$(sed -n 's/.* TERRAFORM=\([0-9.]*\).*/\1/p' hack/tools.sh)/terraform" "$dir/offline/engines/"
+cp "$tools"/engines/terragrunt-*/terragrunt "$dir/offline/engines/"
 build $REPOSITORY:dev --build-arg IMAGE=$REPOSITORY:opentofu "$dir/offline"
 
 if [ "$builder" = docker ]; then

@@ -81,3 +81,21 @@ func TestOneAnnotationPlansAndAnotherApproves(t *testing.T) {
 	testenv.Equal(t, "the reason", c.ask("approve", status.Plan).Reason, lifecycle.Applied)
 	c.wantAllRecorded(1)
 }
+
+func TestAUnitIsPlannedInOnePodAndAppliedInAnother(t *testing.T) {
+	s := newSpace(t)
+	s.kubectl("create", "configmap", s.name, "--from-file", files{
+		"workspace.yaml": "terragrunt: {}\nhooks: [{name: smoke, stage: AfterApply, command: [sh, -c, 'grep -o built-in-[a-z]* $TFAGENT_OUTPUTS_JSON']}]",
+		"main.tf":        "variable \"dir\" {}\noutput \"built\" {\nvalue = \"${file(\"built\")} ${var.dir}\"\n}\n",
+		"terragrunt.hcl": "inputs = { dir = get_terragrunt_dir() }\nterraform {\nbefore_hook \"build\" {\ncommands = [\"plan\"]\n" +
+			"execute = [\"sh\", \"-c\", \"printf built-in-$(cat /etc/hostname) > built\"]\n}\n}\n",
+	}.WriteTo(t, t.TempDir()))
+	s.installForJobs()
+	s.startJob("planner")
+	s.awaitJob("planner", "Complete")
+	s.kubectl("annotate", "configmap", s.name, "tfagent.dev/approve="+s.awaitStatus(lifecycle.AwaitingApproval, "").Plan)
+	s.startJob("applier")
+	s.awaitJob("applier", "Complete")
+	s.awaitStatus(lifecycle.InSync, lifecycle.Applied)
+	testenv.Contains(t, s.kubectl("logs", "job/applier"), "built-in-planner", "hook finished")
+}
