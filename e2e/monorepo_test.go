@@ -207,7 +207,7 @@ func TestACommitThatConcernsNoWorkspaceStartsNoJob(t *testing.T) {
 func TestInputsExplainsEachPathAndShowsNoSecret(t *testing.T) {
 	w, repository := newWorld(t), testenv.NewRepository(t, t.TempDir())
 	files{"envs/prod/main.tf": hcl(`variable "key" {}; module "m" { source = "../../modules/m" }; ` + out(`[file("../../shared/a.txt"), file("../../keys/${var.key}"), file("own")]`)),
-		"modules/m/main.tf": "", "vars/prod.tfvars": "", "common.tf": "", "envs/prod/own": ""}.WriteTo(t, repository.Dir)
+		"modules/m/main.tf": "", "vars/prod.tfvars": "", "common.tf": "", "envs/prod/own": "", "shared/a.txt": ""}.WriteTo(t, repository.Dir)
 	testenv.Must(t, os.Symlink("../../common.tf", filepath.Join(repository.Dir, "envs/prod/common.tf")))
 	repository.Commit(nil)
 	w.putSecret("in", map[string]string{"key": "canary"})
@@ -216,7 +216,8 @@ func TestInputsExplainsEachPathAndShowsNoSecret(t *testing.T) {
 	var inputs []agent.Input
 	testenv.Must(t, json.Unmarshal([]byte(w.tfagent(0, "inputs", w.name, "-o", "json").output()), &inputs))
 	testenv.Equal(t, "the inputs", fmt.Sprint(inputs), "[{envs/prod the root module} {modules/m a local module} {vars/prod.tfvars variableFiles} "+
-		"{keys file in envs/prod/main.tf line 6} {shared/a.txt file in envs/prod/main.tf line 6} {config/** source.watch, and nothing matches it yet} {common.tf the target of the link envs/prod/common.tf}]")
+		"{keys file in envs/prod/main.tf line 6, and it does not exist} {shared/a.txt file in envs/prod/main.tf line 6} "+
+		"{config/** source.watch, and nothing matches it yet} {common.tf the target of the link envs/prod/common.tf}]")
 	repository.Commit(files{"modules/m/main.tf": `data "external" "a" {}`})
 	testenv.Contains(t, words(w.tfagent(0, "inputs", w.name).output()), "** the whole source counts: data external in modules/m/main.tf line 1 runs a program")
 }

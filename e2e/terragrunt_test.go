@@ -47,7 +47,7 @@ func TestAUnitIsPlannedWithItsHooksAndApprovedInAnotherPod(t *testing.T) {
 			unitHook("before", "announce", "apply", "true") + unitHook("after", "smoke", "apply", "test ! -e $TRIAL_CLOUD/down") + "}\n"
 		repository.Commit(files{"live/a/terragrunt.hcl": unit, "root.hcl": hcl(`inputs = { v = "included" }`), "README.md": "one",
 			"modules/m/main.tf": hcl(echoes + `; variable "at" {}; resource "terraform_data" "b" { input = [var.at, file("built")]; lifecycle { ignore_changes = all }; provisioner "local-exec" { command = "cp built $TRIAL_CLOUD/deployed" } }`)})
-		w.put(unitIn(repository, "live/a"), "")
+		w.put(unitIn(repository, "live/a")+`hooks: [{name: find, stage: AfterPlan, command: [sh, -c, 'test -f "$TFAGENT_UNIT_DIR/../../root.hcl"']}]`, "")
 		w.run(0)
 		// The plan holds the work folder's path, which pods of one template have in common.
 		testenv.Must(t, os.RemoveAll(proc.Lookup(w.env, "TFAGENT_WORK_DIR")))
@@ -73,6 +73,7 @@ func TestAUnitStreamsItsStateAndStopsAtOneSIGTERM(t *testing.T) {
 	w := newWorld(t).withTerragrunt()
 	retries := hcl(`errors { retry "all" { retryable_errors = [".*"]; max_attempts = 3; sleep_interval_sec = 1 } }; `)
 	w.put(automatic+"interruptionPolicy: Continue\nterragrunt: {}", things("a", "b", "c"), files{"terragrunt.hcl": retries + "terraform {\n" +
+		unitHook("before", "tell", "state", "echo the hook has $((1+1)) words") +
 		unitHook("after", "smoke", "apply", "true") + unitHook("error", "page", "apply", "true") + "}\n"})
 	lift := w.order("hold-create-b")
 	agent := w.startRun()
@@ -94,7 +95,10 @@ func TestAUnitStreamsItsStateAndStopsAtOneSIGTERM(t *testing.T) {
 	w.run(0)
 	w.wantAllRecorded(3)
 	testenv.Equal(t, "the hooks", w.hooksRun(), "smoke")
-	testenv.Contains(t, w.tfagent(0, "exec", "net", "--", "state", "list").output(), "trial_thing.c")
+	listing := w.tfagent(0, "exec", "net", "--", "state", "list")
+	testenv.Equal(t, "the standard output", words(listing.output()), "trial_thing.a trial_thing.b trial_thing.c")
+	testenv.Contains(t, listing.text(), "the hook has 2 words")
+	testenv.Equal(t, "the hooks of exec", w.hooksRun(), "tell")
 
 	w.put("terragrunt: {}", things("a", "b", "c"), files{"terragrunt.hcl": "terraform {\n" + unitHook("after", "smoke", "apply", "true") +
 		unitHook("before", "guard", "destroy", "test ! -e $TRIAL_CLOUD/keep") + unitHook("after", "gone", "destroy", "true") + "}\n"})
@@ -151,6 +155,7 @@ func TestADependencyIsFoundByItsPathAndMocksServeOnlyPreviews(t *testing.T) {
 	db.run(1)
 	db.wantStatus(lifecycle.Failed, lifecycle.DependencyNotReady, "no workspace has the same source and that path")
 	testenv.Contains(t, db.tfagent(0, "preview", "db", "--here", "--ref", "main").text(), `"mocked+"`)
+	testenv.Contains(t, words(db.says("inputs", "db")), "live/db the unit", "modules/m")
 
 	net.put(automatic+unitIn(repository, "live/net"), "")
 	twin.put(automatic+unitIn(repository, "live/net"), "")
@@ -170,6 +175,22 @@ func TestADependencyIsFoundByItsPathAndMocksServeOnlyPreviews(t *testing.T) {
 	db.startRun().wait()
 	db.wantStatus(lifecycle.Failed, lifecycle.InvalidSpec, `the mock of w in dependency "d"`)
 	testenv.Equal(t, "the output", db.output("v"), `"one+"`)
+}
+
+func TestACommitEndsACycleOfDependenciesThatRunsHaveFound(t *testing.T) {
+	w, repository := newWorld(t).withTerragrunt(), testenv.NewRepository(t, t.TempDir())
+	units := liveUnits()
+	repository.Commit(units)
+	db, net := w.named("db"), w.named("net")
+	db.put(automatic+unitIn(repository, "live/db"), "")
+	net.put(automatic+unitIn(repository, "live/net"), "")
+	db.run(0)
+	repository.Commit(files{"live/net/terragrunt.hcl": units["live/app/terragrunt.hcl"], "live/db/terragrunt.hcl": units["live/net/terragrunt.hcl"]})
+	net.run(0)
+	net.wantStatus(lifecycle.Waiting, lifecycle.DependencyNotReady, "net -> db -> net")
+	db.run(0)
+	net.run(0)
+	testenv.Equal(t, "the output", net.output("v"), `"one+"`)
 }
 
 func TestAUnitKeepsItsRemoteStateAndPreventDestroyHolds(t *testing.T) {
@@ -209,6 +230,9 @@ func TestWhatWouldTakeAUnitOutOfOurHandsIsRefused(t *testing.T) {
 		testenv.Equal(t, "the phase with "+unit, w.status().Phase, lifecycle.Failed)
 		testenv.Contains(t, w.status().Message, message)
 	}
+	w.put(automatic, "", files{"terragrunt.hcl": ""})
+	w.run(4)
+	w.wantStatus(lifecycle.Failed, lifecycle.InvalidSpec, "add `terragrunt: {}`")
 	testenv.Equal(t, "the resources", w.resources(), "")
 }
 

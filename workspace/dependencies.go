@@ -20,7 +20,7 @@ type OutputRef struct {
 
 // Dependencies returns the workspaces that dependsOn, the outputRefs and terragrunt.dependencies name, sorted and once each.
 func (s *Settings) Dependencies() []string {
-	all := slices.AppendSeq(slices.Clone(s.DependsOn), maps.Values(s.Units()))
+	all := slices.AppendSeq(slices.Clone(s.DependsOn), maps.Values(s.DependenciesByPath()))
 	for _, variable := range s.Variables {
 		if from := variable.ValueFrom; from != nil && from.OutputRef != nil {
 			all = append(all, from.OutputRef.Workspace)

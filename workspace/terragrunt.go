@@ -19,8 +19,9 @@ type Terragrunt struct {
 	Dependencies map[string]string `yaml:"dependencies"`
 }
 
-// Units returns the workspaces of terragrunt.dependencies, by their paths from the top of the source.
-func (s *Settings) Units() map[string]string {
+// DependenciesByPath returns the workspaces of terragrunt.dependencies, by their paths from the top of the
+// source. It is nil unless the workspace is a unit, whose files can name more.
+func (s *Settings) DependenciesByPath() map[string]string {
 	if s.Terragrunt == nil {
 		return nil
 	}
@@ -45,7 +46,7 @@ func (c checker) terragrunt(s *Settings) {
 		}
 		c.check("terragrunt.dependencies", names.CheckWorkspace(settings.Dependencies[configPath]))
 	}
-	if len(s.Units()) < len(settings.Dependencies) {
+	if len(s.DependenciesByPath()) < len(settings.Dependencies) {
 		c.Problem("terragrunt.dependencies", "names one folder twice: keep one")
 	}
 }

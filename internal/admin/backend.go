@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
@@ -15,8 +14,8 @@ import (
 )
 
 // withEngine calls use with an engine that is initialised in a folder of its own.
-// It takes this process's credentials, with the workspace's env on top.
-func (l located) withEngine(ctx context.Context, env *run.Environment, redactor *redact.Redactor, use func(*pipeline.Pipeline, pipeline.Prepared) error) error {
+// It takes this process's credentials, with the workspace's env on top. console gets the output of a wrapper's hooks.
+func (l located) withEngine(ctx context.Context, env *run.Environment, console pipeline.Console, use func(*pipeline.Pipeline, pipeline.Prepared) error) error {
 	if problem := l.seen.Observation.Problem; problem != nil {
 		return problem
 	}
@@ -24,9 +23,9 @@ func (l located) withEngine(ctx context.Context, env *run.Environment, redactor 
 	if err != nil {
 		return err
 	}
-	redactor.Add(former...)
-	return withFetched(ctx, env, l.workspace, l.seen.Spec, redactor, func(scratch *pipeline.Pipeline, config pipeline.Configuration) (err error) {
-		with := pipeline.Preparation{Location: l.location, Console: pipeline.Console{Log: slog.New(slog.DiscardHandler), Redactor: redactor}}
+	console.Redactor.Add(former...)
+	return withFetched(ctx, env, l.workspace, l.seen.Spec, console, func(scratch *pipeline.Pipeline, config pipeline.Configuration) (err error) {
+		with := pipeline.Preparation{Location: l.location, Console: quiet(console.Redactor)}
 		if with.Engine, err = scratch.Install(ctx, config, "", with.Console.Log); err != nil {
 			return err
 		}
@@ -46,7 +45,7 @@ func (l located) withEngine(ctx context.Context, env *run.Environment, redactor 
 func (l located) unlockBackend(ctx context.Context, env *run.Environment, id string) (freed bool, err error) {
 	redactor := &redact.Redactor{}
 	err = l.workspace.WithLease(ctx, l.record, l.location, env.LockTimeout, func(*run.Session) error {
-		return l.withEngine(ctx, env, redactor, func(_ *pipeline.Pipeline, prepared pipeline.Prepared) error {
+		return l.withEngine(ctx, env, quiet(redactor), func(_ *pipeline.Pipeline, prepared pipeline.Prepared) error {
 			err := prepared.Runner.ProbeLock(ctx)
 			switch lock, held := runner.HeldLock(err); {
 			case !held:
@@ -80,7 +79,7 @@ func (d *doctor) checkConfigured(ctx context.Context) (Finding, error) {
 		return Finding{}, err
 	}
 	var reading state.Reading
-	err = located{w, *d.seen, d.record, d.location}.withEngine(ctx, d.env, d.redactor, func(_ *pipeline.Pipeline, prepared pipeline.Prepared) (err error) {
+	err = located{w, *d.seen, d.record, d.location}.withEngine(ctx, d.env, quiet(d.redactor), func(_ *pipeline.Pipeline, prepared pipeline.Prepared) (err error) {
 		if reading, err = state.OpenReadOnly(d.location, nil).Attach(ctx, prepared); err != nil || holder != nil {
 			return err
 		}

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"filippo.io/age"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/observe"
@@ -21,7 +19,6 @@ import (
 	"github.com/tfagent/tfagent/internal/text/names"
 	"github.com/tfagent/tfagent/internal/tf/tfstate"
 	"github.com/tfagent/tfagent/statestore"
-	"github.com/tfagent/tfagent/workspace"
 )
 
 // BackupChoice has the fields of agent.BackupChoice.
@@ -64,12 +61,9 @@ func Backups(ctx context.Context, env *run.Environment, name, namespace string) 
 
 // Workspaces is agent.Agent.Workspaces.
 func Workspaces(ctx context.Context, env *run.Environment) (found []string, err error) {
-	var list corev1.ConfigMapList
-	err = env.Client.ConfigMaps(env.Namespace).List(ctx, metav1.ListOptions{}, &list)
-	for _, configMap := range list.Items {
-		if _, hasSettings := observe.ConfigMapData(&configMap)[workspace.FileName]; hasSettings && names.CheckWorkspace(configMap.Name) == nil {
-			found = append(found, configMap.Name)
-		}
+	configMaps, err := observe.WithSettings(ctx, env.Client, env.Namespace)
+	for _, configMap := range configMaps {
+		found = append(found, configMap.Name)
 	}
 	return found, err
 }

@@ -128,7 +128,7 @@ func (d *doctor) checkSource(ctx context.Context) (Finding, error) {
 	if !d.hasSettings() {
 		return skipped("it needs the settings"), nil
 	}
-	err := withFetched(ctx, d.env, d.workspace, d.seen.Spec, d.redactor, func(_ *pipeline.Pipeline, config pipeline.Configuration) error {
+	err := withFetched(ctx, d.env, d.workspace, d.seen.Spec, quiet(d.redactor), func(_ *pipeline.Pipeline, config pipeline.Configuration) error {
 		d.config = &config
 		return nil
 	})

@@ -59,7 +59,7 @@ func Exec(ctx context.Context, env *run.Environment, name string, options ExecOp
 		ctx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
 		defer context.AfterFunc(s.Lock.Safe(), func() { stop(context.Cause(s.Lock.Safe())) })()
-		return e.withEngine(ctx, env, e.redactor, func(scratch *pipeline.Pipeline, prepared pipeline.Prepared) (err error) {
+		return e.withEngine(ctx, env, e.console(), func(scratch *pipeline.Pipeline, prepared pipeline.Prepared) (err error) {
 			status, err = e.run(ctx, stop, scratch, prepared)
 			return err
 		})
@@ -71,6 +71,10 @@ func Exec(ctx context.Context, env *run.Environment, name string, options ExecOp
 		err = redactedError{err, e.redactor.Text(err.Error())}
 	}
 	return status, err
+}
+
+func (e execution) console() pipeline.Console {
+	return pipeline.Console{Log: slog.New(logs.Redacting(e.workspace.Log.Handler(), e.redactor)), Redactor: e.redactor}
 }
 
 // redactedError is an error whose text may be shown.
@@ -119,7 +123,7 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 	} else if wanted != e.location {
 		return 0, lifecycle.Fail(lifecycle.StateMoved, "the state was in %s, and the settings now point at %s: undo that change, or let a run say how to accept it", e.location, wanted)
 	}
-	console := pipeline.Console{Log: slog.New(logs.Redacting(w.Log.Handler(), e.redactor)), Redactor: e.redactor}
+	console := e.console()
 	access := state.Access{Name: w.Name, Location: e.location, Store: e.store(), Lock: s.Lock, Dir: prepared.Dir, RecordID: s.Record().ID(), Console: console}
 	options := w.StateOptions(prepared.Config)
 	options.Cause, options.Saving, options.Stop = statestore.Edited, s.CleanUp, stop
@@ -135,7 +139,7 @@ func (e execution) run(ctx context.Context, stop context.CancelCauseFunc, scratc
 		err = scratch.Provide(ctx, prepared, reading.Content.Providers())
 	}
 	if err == nil && (e.command.name == "import" || e.command.name == "console") { // the others evaluate nothing
-		_, err = prepared.Build(ctx)
+		_, err = prepared.Build(ctx, console)
 	}
 	if err != nil {
 		return 0, err

@@ -27,7 +27,8 @@ func Inputs(ctx context.Context, env *run.Environment, name string) ([]Input, er
 		return nil, err
 	}
 	var found pipeline.Explanation
-	err = withFetched(ctx, env, w, seen.Spec, redactor, func(scratch *pipeline.Pipeline, config pipeline.Configuration) (err error) {
+	seen.Spec.Purpose.Mocks = true // nothing is planned with them
+	err = withFetched(ctx, env, w, seen.Spec, quiet(redactor), func(scratch *pipeline.Pipeline, config pipeline.Configuration) (err error) {
 		found, err = scratch.Explain(config)
 		return err
 	})
@@ -52,10 +53,15 @@ func Inputs(ctx context.Context, env *run.Environment, name string) ([]Input, er
 	return inputs, nil
 }
 
+// quiet returns a console that shows nothing, and collects the secrets that it meets.
+func quiet(redactor *redact.Redactor) pipeline.Console {
+	return pipeline.Console{Log: pipeline.Quiet().Log, Redactor: redactor}
+}
+
 // withFetched calls use with a workspace's latest files, in a folder of their own.
-func withFetched(ctx context.Context, env *run.Environment, w *run.Workspace, spec pipeline.Spec, redactor *redact.Redactor,
+func withFetched(ctx context.Context, env *run.Environment, w *run.Workspace, spec pipeline.Spec, console pipeline.Console,
 	use func(*pipeline.Pipeline, pipeline.Configuration) error) (err error) {
-	redactor.Add(spec.Secrets()...)
+	console.Redactor.Add(spec.Secrets()...)
 	if err := spec.CheckEnv(); err != nil {
 		return err
 	}
@@ -71,7 +77,7 @@ func withFetched(ctx context.Context, env *run.Environment, w *run.Workspace, sp
 	if err != nil {
 		return err
 	}
-	config, err := scratch.Fetch(fetching, source, pipeline.Console{Log: pipeline.Quiet().Log, Redactor: redactor})
+	config, err := scratch.Fetch(fetching, source, console)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (c *Client) Approve(ctx context.Context, name string, decision Decision) (*
 	case decision.Now:
 		return c.override(ctx, request, status, decision)
 	case status.ApprovedPlan == decision.Plan || set[lifecycle.Approve] == decision.Plan:
-		request.Warning = "it was approved already, so the first approval's name and reason stand"
+		request.Repeated, request.Warning = true, "it was approved already, so the first approval's name and reason stand"
 		return request, nil
 	}
 	_, err = request.set(ctx, c.signed(ctx, lifecycle.Approve, decision))
@@ -70,7 +70,7 @@ func (c *Client) Reject(ctx context.Context, name string, decision Decision) (*R
 	}
 	request := c.request(name, lifecycle.Reject, decision.Plan, status.Number()+1)
 	if set[lifecycle.Reject] == decision.Plan {
-		request.Warning = "it was rejected already, so the first rejection's name and reason stand"
+		request.Repeated, request.Warning = true, "it was rejected already, so the first rejection's name and reason stand"
 		return request, nil
 	}
 	return request.set(ctx, c.signed(ctx, lifecycle.Reject, decision))

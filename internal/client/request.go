@@ -30,6 +30,8 @@ type Request struct {
 	firstRun int
 	// Warning is what could not be set with it, if anything.
 	Warning string
+	// Repeated is set for a decision that had been made already.
+	Repeated bool
 }
 
 // annotations is a change to some. An empty value removes one.

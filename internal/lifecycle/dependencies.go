@@ -7,28 +7,31 @@ import (
 	"github.com/tfagent/tfagent/workspace"
 )
 
-// Units returns the workspaces that a configuration knows by their folders: those that its settings
-// name, and those that a run has found.
-func (r Record) Units(settings *workspace.Settings) map[string]string {
-	units := map[string]string{}
-	if settings.Terragrunt != nil {
-		maps.Copy(units, r.facts.Units)
-		maps.Copy(units, settings.Units())
+// DependenciesByPath returns the workspaces that a configuration knows by their folders: those that its
+// settings name, and those that a run has found. It is nil for a configuration that can have none.
+func (r Record) DependenciesByPath(settings *workspace.Settings) map[string]string {
+	named := settings.DependenciesByPath()
+	if named == nil {
+		return nil
 	}
-	return units
+	all := map[string]string{}
+	maps.Copy(all, r.facts.FoundDependencies)
+	maps.Copy(all, named)
+	return all
 }
 
 // Dependencies returns all the workspaces that this one depends on, sorted.
 func (r Record) Dependencies(settings *workspace.Settings) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(settings.Dependencies(), maps.Values(r.Units(settings))))))
+	all := slices.AppendSeq(settings.Dependencies(), maps.Values(r.DependenciesByPath(settings)))
+	return slices.Compact(slices.Sorted(slices.Values(all)))
 }
 
-// FoundUnits takes the workspaces of the folders that the configuration depends on and the settings do
-// not name. If they are not those that the run has reckoned with, that ends it, and another follows.
-func (a *ActiveRun) FoundUnits(units map[string]string) error {
-	if maps.Equal(units, a.record.facts.Units) {
+// FoundDependencies takes the dependencies that only the files name, by their folders. If the run has
+// started with other ones, it is superseded.
+func (a *ActiveRun) FoundDependencies(found map[string]string) error {
+	if maps.Equal(found, a.record.facts.FoundDependencies) {
 		return nil
 	}
-	a.record.facts.Units = units
-	return Fail(Superseded, "the unit's dependencies have changed, and the next run reckons with them")
+	a.record.facts.FoundDependencies = found
+	return Fail(Superseded, "its dependencies have changed, and another run follows with the new ones")
 }

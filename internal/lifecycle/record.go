@@ -121,8 +121,8 @@ type Facts struct {
 	FromDir bool `json:"fromDir,omitempty"`
 	// DependsOn are the workspaces that have been told of this dependant.
 	DependsOn []string `json:"dependsOn,omitempty"`
-	// Units are the workspaces that a run has found for the folders which the configuration depends on.
-	Units map[string]string `json:"units,omitempty"`
+	// FoundDependencies are the workspaces that a run has found for the folders which the configuration depends on.
+	FoundDependencies map[string]string `json:"units,omitempty"`
 
 	// FormerNames are those that it was renamed from, by which dependants may still know it.
 	FormerNames []string `json:"formerNames,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/internal/text/names"
+	"github.com/tfagent/tfagent/workspace"
 )
 
 // Peer reads another workspace from the API server, all but whether it is behind.
@@ -113,4 +114,13 @@ func findRollouts(ctx context.Context, configMaps kube.Resource[*corev1.ConfigMa
 		having = append(having, found)
 	}
 	return having, nil
+}
+
+// WithSettings lists the ConfigMaps that have settings and a name that a workspace can have.
+func WithSettings(ctx context.Context, client *kube.Client, namespace string) ([]*corev1.ConfigMap, error) {
+	all, err := NewReader(client, lifecycle.Name{Namespace: namespace}, Options{}).list(ctx, "")
+	return slices.DeleteFunc(all, func(configMap *corev1.ConfigMap) bool {
+		_, hasSettings := ConfigMapData(configMap)[workspace.FileName]
+		return !hasSettings || names.CheckWorkspace(configMap.Name) != nil
+	}), err
 }

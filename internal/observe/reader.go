@@ -41,7 +41,7 @@ type Reader struct {
 	options Options
 	// folderDigest is that of --dir, as long as its stamp is folderStamp.
 	folderStamp, folderDigest string
-	outputs, units            map[string]cachedOutputs
+	outputs                   map[string]cachedOutputs
 }
 
 // NewReader returns a Reader. It does not contact the cluster.

@@ -60,75 +60,101 @@ type upstream struct {
 	found   gate.Upstream
 	outputs inputs.Outputs
 	units   []inputs.Unit
+	// cache is what the next reading can reuse.
+	cache map[string]cachedOutputs
 	// beingReplaced is set if some outputs are missing only while their workspace writes new ones.
 	beingReplaced bool
 }
 
-// cachedOutputs are those of one version that the variables took.
+// cachedOutputs are one version of a workspace's outputs. To save memory, they are whole only for a unit.
 type cachedOutputs struct {
 	version lifecycle.Blob
 	set     outputs.Set
+	whole   bool
+}
+
+// has takes no references for all outputs.
+func (c cachedOutputs) has(wanted []workspace.OutputRef) bool {
+	return c.whole || len(wanted) > 0 && !slices.ContainsFunc(wanted, func(ref workspace.OutputRef) bool {
+		_, read := c.set[ref.Name]
+		return !read
+	})
 }
 
 func (r *Reader) readUpstream(ctx context.Context, seen lifecycle.Observation, record lifecycle.Record, find gate.Peers) (u upstream, err error) {
-	needs, units := record.Dependencies(seen.Settings), slices.Collect(maps.Values(record.Units(seen.Settings)))
+	needs, byPath := record.Dependencies(seen.Settings), record.DependenciesByPath(seen.Settings)
 	if len(needs) == 0 {
 		return u, nil
 	}
-	if u.found, err = r.walk(ctx, needs, find); err != nil {
-		return u, err
+	if u.found.Direct, err = r.presentNames(ctx, needs, find); err != nil {
+		return upstream{}, err
 	}
-	u.outputs = inputs.Outputs{}
-	cached := map[string]cachedOutputs{}
+	u.found.All, err = r.walk(ctx, needs, find)
+	// A commit may have removed a dependency that an earlier run has found. Only a fetch can tell, so that must not be refused.
+	if cycle, isCycle := errors.AsType[*graph.CycleError](err); isCycle && len(needs) > len(seen.Settings.Dependencies()) {
+		needs, byPath, u.found.Awaited = seen.Settings.Dependencies(), seen.Settings.DependenciesByPath(), cycle.Error()
+		u.found.All, err = r.walk(ctx, needs, find)
+	}
+	if err != nil {
+		return upstream{}, err
+	}
+	u.outputs, u.found.Versions, u.cache = inputs.Outputs{}, map[string]lifecycle.Blob{}, map[string]cachedOutputs{}
 	for _, name := range needs {
-		if slices.Contains(units, name) && !slices.Contains(seen.Settings.DependsOn, name) && len(outputsWanted(seen.Settings, name)) == 0 {
+		wanted := outputsWanted(seen.Settings, name)
+		if len(wanted) == 0 && !slices.Contains(seen.Settings.DependsOn, name) { // it is known by its path
 			continue
 		}
-		peer, _ := find(ctx, name) // it was found on the way
-		// Both may have been deleted at once, and only this one is to be destroyed.
-		peer.Exists = peer.Exists || seen.Kept && peer.Outputs != lifecycle.Blob{}
+		peer := dependency(ctx, seen, name, find)
 		if u.found.Missing = peer.Absence(r.name.Namespace, peer.Name); u.found.Missing != "" {
 			return u, nil
 		}
-		if err := r.takeOutputs(ctx, &u, name, peer, outputsWanted(seen.Settings, name)); err != nil || u.found.Missing != "" {
+		if err := r.takeOutputs(ctx, &u, name, peer, wanted); err != nil || u.found.Missing != "" {
 			return u, err
 		}
-		cached[name] = cachedOutputs{u.found.Versions[peer.Name], u.outputs[name]}
 	}
-	r.outputs = cached
-	err = r.readUnits(ctx, &u, seen, record, find)
+	if byPath != nil {
+		err = r.readUnits(ctx, &u, seen, byPath, find)
+	}
+	r.outputs = u.cache
 	return u, err
 }
 
-// walk finds the dependencies and theirs, under the names that they have now.
-func (r *Reader) walk(ctx context.Context, needs []string, find gate.Peers) (found gate.Upstream, err error) {
-	present := func(known []string) (names []string, err error) {
-		for _, name := range known {
-			if name != r.name.Workspace {
-				peer, err := find(ctx, name)
-				if name = peer.Name; err != nil {
-					return nil, err
-				}
+// dependency returns a workspace that walk has found.
+func dependency(ctx context.Context, seen lifecycle.Observation, name string, find gate.Peers) gate.Peer {
+	peer, _ := find(ctx, name) // find remembers its answers
+	// Both may have been deleted at once, and only this one is to be destroyed.
+	peer.Exists = peer.Exists || seen.Kept && peer.Outputs != lifecycle.Blob{}
+	return peer
+}
+
+// presentNames follows the renames of some workspaces.
+func (r *Reader) presentNames(ctx context.Context, known []string, find gate.Peers) (names []string, err error) {
+	for _, name := range known {
+		if name != r.name.Workspace {
+			peer, err := find(ctx, name)
+			if err != nil {
+				return nil, err
 			}
-			names = append(names, name)
+			name = peer.Name
 		}
-		return slices.Compact(slices.Sorted(slices.Values(names))), nil
+		names = append(names, name)
 	}
-	if found.Direct, err = present(needs); err != nil {
-		return gate.Upstream{}, err
-	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
+}
+
+// walk returns the dependencies and theirs, each after its own and under the name that it has now.
+func (r *Reader) walk(ctx context.Context, needs []string, find gate.Peers) ([]string, error) {
 	order, err := graph.Walk(func(name string) ([]string, error) {
 		if name == r.name.Workspace {
-			return found.Direct, nil
+			return r.presentNames(ctx, needs, find)
 		}
-		peer, _ := find(ctx, name) // present has found it
-		return present(peer.Needs)
+		peer, _ := find(ctx, name) // presentNames has found it
+		return r.presentNames(ctx, peer.Needs, find)
 	}, r.name.Workspace)
 	if err != nil {
-		return gate.Upstream{}, err
+		return nil, err
 	}
-	found.All, found.Versions = order[:len(order)-1], map[string]lifecycle.Blob{}
-	return found, nil
+	return order[:len(order)-1], nil
 }
 
 func outputsWanted(settings *workspace.Settings, from string) (wanted []workspace.OutputRef) {
@@ -140,25 +166,34 @@ func outputsWanted(settings *workspace.Settings, from string) (wanted []workspac
 	return wanted
 }
 
-func (r *Reader) takeOutputs(ctx context.Context, u *upstream, from string, peer gate.Peer, wanted []workspace.OutputRef) (err error) {
+// outputsOf returns the wanted outputs of a workspace, or with none all of them. It reads only what the
+// last reading lacks. absence is set while they are being replaced.
+func (r *Reader) outputsOf(ctx context.Context, u *upstream, peer gate.Peer, wanted ...workspace.OutputRef) (set outputs.Set, absence string, err error) {
+	cached := r.outputs[peer.Name]
+	if cached.version != peer.Outputs || !cached.has(wanted) {
+		cached.version, cached.whole = peer.Outputs, true
+		cached.set, err = store.New(r.client, r.sibling(peer.Name)).ReadOutputs(ctx, peer.Outputs)
+	}
+	if errors.Is(err, store.ErrGone) {
+		u.beingReplaced = true
+		return nil, fmt.Sprintf("the outputs of %s are being replaced; if that lasts, run it once more", peer.Name), nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	u.cache[peer.Name] = cached
+	return cached.set, "", nil
+}
+
+func (r *Reader) takeOutputs(ctx context.Context, u *upstream, from string, peer gate.Peer, wanted []workspace.OutputRef) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	set, version := r.outputs[from].set, peer.Outputs
-	unread := func(ref workspace.OutputRef) bool {
-		_, read := set[ref.Name]
-		return !read
-	}
-	if r.outputs[from].version != version || slices.ContainsFunc(wanted, unread) {
-		set, err = store.New(r.client, r.sibling(peer.Name)).ReadOutputs(ctx, version)
-	}
-	if errors.Is(err, store.ErrGone) {
-		u.found.Missing, u.beingReplaced = beingReplaced(from), true
-		return nil
-	} else if err != nil {
+	set, absence, err := r.outputsOf(ctx, u, peer, wanted...)
+	if u.found.Missing = absence; err != nil || absence != "" {
 		return err
 	}
-	u.outputs[from], u.found.Versions[peer.Name] = outputs.Set{}, version
+	u.outputs[from], u.found.Versions[peer.Name] = outputs.Set{}, peer.Outputs
+	u.cache[peer.Name] = cachedOutputs{version: peer.Outputs, set: u.outputs[from]}
 	for _, ref := range wanted {
 		u.outputs[from][ref.Name] = set[ref.Name]
 		if set[ref.Name].Value == nil && !ref.Optional {
@@ -167,10 +202,6 @@ func (r *Reader) takeOutputs(ctx context.Context, u *upstream, from string, peer
 		}
 	}
 	return nil
-}
-
-func beingReplaced(name string) string {
-	return fmt.Sprintf("the outputs of %s are being replaced; if that lasts, run it once more", name)
 }
 
 func (r *Reader) sibling(name string) lifecycle.Name {

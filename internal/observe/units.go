@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,59 +11,45 @@ import (
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/inputs"
-	"github.com/tfagent/tfagent/internal/store"
-	"github.com/tfagent/tfagent/workspace"
 )
 
 // This file finds the workspaces that a Terragrunt unit's dependencies stand for, and reads their outputs.
 
 // readUnits reads the outputs of the dependencies and of theirs, for which Terragrunt may ask too. One that
 // is absent stops no run before its fetch: only that shows whether the unit still depends on it.
-func (r *Reader) readUnits(ctx context.Context, u *upstream, seen lifecycle.Observation, record lifecycle.Record, find gate.Peers) error {
-	if seen.Settings.Terragrunt == nil {
-		return nil
-	}
-	named, units := seen.Settings.Units(), record.Units(seen.Settings)
-	direct := slices.Sorted(maps.Keys(units))
+func (r *Reader) readUnits(ctx context.Context, u *upstream, seen lifecycle.Observation, direct map[string]string, find gate.Peers) error {
+	named, units := seen.Settings.DependenciesByPath(), maps.Clone(direct)
 	for _, name := range u.found.All {
-		if peer, _ := find(ctx, name); units[peer.Path] == "" && peer.Source == seen.Source { // it was found on the way
+		if peer := dependency(ctx, seen, name, find); units[peer.Path] == "" && peer.Source == seen.Source {
 			units[peer.Path] = name
 		}
 	}
-	cached := map[string]cachedOutputs{}
 	for _, path := range slices.Sorted(maps.Keys(units)) {
-		peer, _ := find(ctx, units[path])
-		peer.Exists = peer.Exists || seen.Kept && peer.Outputs != lifecycle.Blob{}
-		absence, isDirect := peer.Absence(r.name.Namespace, peer.Name), slices.Contains(direct, path)
+		peer, isDirect := dependency(ctx, seen, units[path], find), direct[path] != ""
+		absence := peer.Absence(r.name.Namespace, peer.Name)
 		if absence == "" && named[path] == "" && !seen.Kept && peer.Path != path {
 			absence = fmt.Sprintf("it depends on the unit %s, which %s no longer runs", path, peer.Name)
 		}
-		outputs := r.units[peer.Name]
-		if absence == "" && outputs.version != peer.Outputs {
-			set, err := store.New(r.client, r.sibling(peer.Name)).ReadOutputs(ctx, peer.Outputs)
-			if errors.Is(err, store.ErrGone) {
-				absence, u.beingReplaced = beingReplaced(peer.Name), true
-			} else if err != nil {
+		if absence == "" {
+			set, gone, err := r.outputsOf(ctx, u, peer)
+			if err != nil {
 				return err
 			}
-			outputs = cachedOutputs{peer.Outputs, set}
-		}
-		switch {
-		case absence == "":
-			cached[peer.Name], u.units = outputs, append(u.units, inputs.UnitOf(path, outputs.set, isDirect))
-			if isDirect {
-				u.found.Versions[peer.Name] = peer.Outputs
+			if absence = gone; absence == "" {
+				u.units = append(u.units, inputs.UnitOf(path, set, isDirect))
 			}
-		case isDirect:
+		}
+		if isDirect && absence == "" {
+			u.found.Versions[peer.Name] = peer.Outputs
+		} else if isDirect {
 			u.found.Awaited = cmp.Or(u.found.Awaited, absence)
 		}
 	}
-	r.units = cached
 	return nil
 }
 
-// FindUnits returns the workspace that has a workspace's source and each of some paths.
-func (r *Reader) FindUnits(ctx context.Context, w Workspace, paths []string) (map[string]string, error) {
+// FindByPath returns the workspace that has a workspace's source and each of some paths.
+func (r *Reader) FindByPath(ctx context.Context, w Workspace, paths []string) (map[string]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
@@ -72,7 +57,7 @@ func (r *Reader) FindUnits(ctx context.Context, w Workspace, paths []string) (ma
 	if w.Observation.Source == "" {
 		return nil, lifecycle.Fail(lifecycle.InvalidSpec, "the unit depends on %s, and without a remote source no workspace is known to run that: %s", paths[0], advice)
 	}
-	configMaps, err := r.list(ctx, "")
+	configMaps, err := WithSettings(ctx, r.client, r.name.Namespace)
 	if kube.Denied(err) {
 		return nil, fmt.Errorf("the unit depends on %s, and its workspace cannot be looked for, so %s: %w", paths[0], advice, err)
 	} else if err != nil {
@@ -80,10 +65,9 @@ func (r *Reader) FindUnits(ctx context.Context, w Workspace, paths []string) (ma
 	}
 	runners := map[string][]string{}
 	for _, configMap := range configMaps {
-		if _, hasSettings := ConfigMapData(configMap)[workspace.FileName]; hasSettings {
-			if other := NewReader(r.client, r.sibling(configMap.Name), Options{}).Files(configMap, lifecycle.Record{}); other.Observation.Source == w.Observation.Source {
-				runners[other.Spec.Settings.Source.Path] = append(runners[other.Spec.Settings.Source.Path], configMap.Name)
-			}
+		other := NewReader(r.client, r.sibling(configMap.Name), Options{}).Files(configMap, lifecycle.Record{})
+		if path := other.Spec.Settings.Source.Path; other.Observation.Source == w.Observation.Source {
+			runners[path] = append(runners[path], configMap.Name)
 		}
 	}
 	found := map[string]string{}

@@ -3,7 +3,9 @@ package pipeline
 import (
 	"cmp"
 	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -35,7 +37,11 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 			found.Paths = append(found.Paths, reads.Finding{Path: name, Why: why})
 		}
 	}
-	add(path.Clean(config.settings().Source.Path), cmp.Or(t.unit.role(), "the root module"))
+	role := "the root module"
+	if t.generated.from != "" {
+		role = "the unit"
+	}
+	add(path.Clean(config.settings().Source.Path), role)
 	for _, name := range t.own.Modules {
 		add(name, "a local module")
 	}
@@ -49,6 +55,9 @@ func (p *Pipeline) Explain(config Configuration) (Explanation, error) {
 	for _, finding := range t.reach.found.Paths {
 		if at := slices.IndexFunc(found.Paths, func(other reads.Finding) bool { return other.Path == finding.Path }); at >= 0 && slices.Contains(t.own.Modules, finding.Path) {
 			found.Paths[at].Why += ", and all that is in it for " + finding.Why
+		}
+		if _, err := os.Lstat(filepath.Join(dir, finding.Path)); err != nil && !slices.Contains(t.reach.named.Patterns, finding.Path) {
+			finding.Why += ", and it does not exist"
 		}
 		add(path.Clean(finding.Path), finding.Why)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -76,7 +77,7 @@ type Source struct {
 	remote source.Remote
 	// earlier is set if Revision is not meant to be the source's latest.
 	earlier bool
-	// given is Env as it was before Terragrunt added to it, or nil.
+	// given is Env as it was before a wrapper added to it, or nil.
 	given []string
 }
 
@@ -90,14 +91,6 @@ func (s Source) givenEnv() []string {
 func (s Source) withEnv(env []string) Source {
 	s.given, s.Env = s.givenEnv(), env
 	return s
-}
-
-// wrapped returns a Source with the environment that Terragrunt has for the engine, if it is a unit.
-func (p *Pipeline) wrapped(from Source) Source {
-	if p.wrapper == nil {
-		return from
-	}
-	return from.withEnv(p.wrapper.env)
 }
 
 // Resolve asks the remote source for its revision.
@@ -202,31 +195,25 @@ func (c Configuration) StrayState() string { return c.tree.strayState }
 // Constraint is the engine version that the settings ask for, or else the configuration.
 func (c Configuration) Constraint() string {
 	constraint := c.tree.module.Constraint()
-	if u := c.tree.unit; u != nil && u.reads.Constraint != "" { // it holds for each alternative
-		constraint = strings.TrimPrefix(strings.ReplaceAll(constraint+"||", "||", ", "+u.reads.Constraint+"||"), ", ")
-		constraint = strings.TrimSuffix(constraint, "||")
+	if more := c.tree.generated.constraint; more != "" {
+		alternatives := strings.Split(constraint, "||")
+		for i, alternative := range alternatives {
+			alternatives[i] = strings.TrimPrefix(alternative+", "+more, ", ")
+		}
+		constraint = strings.Join(alternatives, "||")
 	}
 	return cmp.Or(c.settings().Engine.Version, constraint)
 }
 
 // Warnings say what makes a plan of the configuration less than true.
-func (c Configuration) Warnings() (warnings []string) {
-	switch u := c.tree.unit; {
-	case u == nil:
-	case len(u.mocked) > 0:
-		warnings = []string{"No workspace has outputs for " + lifecycle.Some(u.mocked) + " yet, so the plan has any mocks in their place."}
-	case u.config.Mocked != "":
-		warnings = []string{"The plan has " + u.config.Mocked + ", which a run refuses."}
-	}
-	return warnings
-}
+func (c Configuration) Warnings() []string { return c.tree.generated.warnings }
 
 // Fetch puts the source's files into the work folder, unless they are there, and binds the variables.
 func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Configuration, error) {
 	if err := p.layOut(ctx, from, console); err != nil {
 		return Configuration{}, err
 	}
-	from, redactor := p.wrapped(from), console.Redactor
+	from, redactor := p.wrapper.wrapped(from), console.Redactor
 	settings, tree := from.Spec.Settings, p.warm.tree
 	if err := inputs.CheckDeclared(settings.Variables, tree.module.Variables); err != nil {
 		return Configuration{}, err
@@ -242,11 +229,13 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Con
 		return Configuration{}, err
 	}
 	redactor.Add(bound.Secrets...)
-	if tree.unit != nil { // its inputs can hold the time or the work folder's path, so the files that they come from stand for them
-		own, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.givenEnv())
-		if bound.Digest = own.Digest; err != nil {
+	// A wrapper's variables can hold the time or the work folder's path, so the files that they come from stand for them.
+	if from.given != nil {
+		own, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.given)
+		if err != nil {
 			return Configuration{}, err
 		}
+		bound.Digest = own.Digest
 	}
 	// Saved plans hold this digest, so what goes into it cannot change.
 	sum := func(files string) string {
@@ -266,6 +255,21 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Con
 	}, tree.reach.found.Unbounded, redactor)
 	if tree.reach.found.Remote && config.Inputs.Bounded { // until Prepare has examined those modules
 		config.Inputs.Scope = lifecycle.Scope{}
+	}
+	return config, nil
+}
+
+// FetchEarlier is Fetch for a revision that is not the latest. It refuses a destroy that the latest forbids.
+func (p *Pipeline) FetchEarlier(ctx context.Context, spec Spec, revision string, console Console) (config Configuration, err error) {
+	if spec.Purpose.Destroy && p.latestPreventsDestroy(ctx, spec, console) {
+		return config, p.destroyPrevented()
+	}
+	from, err := p.ResolveAt(ctx, spec, revision)
+	if err == nil {
+		config, err = p.Fetch(ctx, from, console)
+	}
+	if err != nil {
+		return config, fmt.Errorf("fetch the last applied revision, %s: %w", revision, err)
 	}
 	return config, nil
 }
@@ -296,6 +300,6 @@ func (p *Pipeline) Backend(ctx context.Context, from Source) (tfconfig.Backend, 
 	} else if err != nil {
 		return tfconfig.Backend{}, err
 	}
-	backend, err := readBackend(filepath.Join(p.dir.Tree(), p.warm.tree.root), p.warm.tree.module.Backend, p.wrapped(from))
+	backend, err := readBackend(filepath.Join(p.dir.Tree(), p.warm.tree.root), p.warm.tree.module.Backend, p.wrapper.wrapped(from))
 	return backend.block, err
 }

@@ -68,8 +68,8 @@ func (h hooks) env(more []string) []string {
 	env := slices.Concat(h.config.Source.Env, more, []string{
 		"TFAGENT_WORKSPACE=" + h.name.Workspace, "TFAGENT_NAMESPACE=" + h.name.Namespace, "TFAGENT_REVISION=" + h.config.Source.Revision,
 	})
-	if u := h.config.tree.unit; u != nil {
-		env = append(env, "TFAGENT_UNIT_DIR="+filepath.Join(h.dir.Tree(), u.path))
+	if unit := h.config.tree.generated.from; unit != "" {
+		env = append(env, "TFAGENT_UNIT_DIR="+filepath.Join(h.dir.Tree(), unit))
 	}
 	for _, variable := range []string{planVariable, outputsVariable} {
 		if _, err := os.Stat(h.path(variable)); err == nil {
@@ -134,8 +134,10 @@ func (h hooks) summary() string {
 		return ""
 	}
 	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSummaryRead+1)) // a part is better than none
-	if len(data) > maxSummaryRead {                                                                                        // the cut could fall within a secret
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	data, _ := io.ReadAll(io.LimitReader(decoded, maxSummaryRead+1)) // a part is better than none
+	// A cut before redaction could fall within a secret.
+	if len(data) > maxSummaryRead {
 		return fmt.Sprintf("Its summary is over %d MiB, and is not shown.", maxSummaryRead>>20)
 	}
 	text := changes.Redacted(logs.Printable(strings.ReplaceAll(changes.Redacted(string(data), h.console.Redactor), "\r\n", "\n")), h.console.Redactor)
@@ -151,8 +153,9 @@ func (h hooks) pass(ctx context.Context, stage workspace.Stage, env ...string) (
 	return reports, err
 }
 
-// Build makes what the configuration needs to be evaluated. Plan does that itself.
-func (p Prepared) Build(ctx context.Context) (changes.Reports, error) {
+// Build makes what the configuration needs to be evaluated, with the hooks' output on console. Plan builds by itself.
+func (p Prepared) Build(ctx context.Context, console Console) (changes.Reports, error) {
+	p.hooks.console = console
 	return p.build(ctx, Operation{})
 }
 
@@ -197,7 +200,7 @@ func (p Prepared) review(ctx context.Context, plan Plan) (Plan, error) {
 // BeforeApply does what must come between the gates and an apply, and returns its warnings. If there is
 // any such thing, it calls confirm first, so that it is not done for an apply that has been withdrawn.
 func (p Prepared) BeforeApply(ctx context.Context, plan Plan, confirm func() (goOn bool, err error)) (warnings []string, err error) {
-	if !p.hooks.has(workspace.BeforeApply) && p.wrapper == nil {
+	if !p.hooks.has(workspace.BeforeApply) && !p.wrapper.precedesApply() {
 		return nil, nil
 	}
 	if goOn, err := confirm(); !goOn || err != nil {
@@ -205,7 +208,7 @@ func (p Prepared) BeforeApply(ctx context.Context, plan Plan, confirm func() (go
 	}
 	reports, err := p.hooks.pass(ctx, workspace.BeforeApply, operationEnv(plan.Operation))
 	if err == nil {
-		err = p.beforeApply(ctx, plan.Operation)
+		err = p.wrapper.beforeApply(ctx, p, plan.Operation)
 	}
 	return reports.Ignored(), err
 }

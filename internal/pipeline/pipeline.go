@@ -54,8 +54,8 @@ type Pipeline struct {
 	warm    warm
 	// held keeps the engine and the providers in the cache until Tidy.
 	held []io.Closer
-	// wrapper is set while a run has a Terragrunt unit, and root is then the root module that was made of it.
-	wrapper *wrapper
+	// wrapper is the present run's. root is the root module that it has generated, if any.
+	wrapper wrapper
 	root    string
 }
 
@@ -78,7 +78,7 @@ const unknownStamp = "unknown"
 
 // New returns a Pipeline. It touches no file until Open.
 func New(options Options, name lifecycle.Name) *Pipeline {
-	return &Pipeline{options: options, name: name}
+	return &Pipeline{options: options, name: name, wrapper: bare{}}
 }
 
 // Scratch returns a Pipeline in a new folder, which remove deletes. The workspace's own folder may be
@@ -134,7 +134,7 @@ func (p *Pipeline) Tidy(root string) error {
 		_ = entry.Close() // its lock goes with the file
 	}
 	p.wrapper.abort()
-	root, p.wrapper, p.root = cmp.Or(p.root, root), nil, ""
+	root, p.wrapper, p.root = cmp.Or(p.root, root), bare{}, ""
 	if p.held, p.warm.checked = nil, false; p.dir == nil {
 		return nil
 	}
@@ -166,14 +166,15 @@ func (p *Pipeline) WarmSize() int64 {
 // TrimCache removes the least recently used engines, providers and sources until the rest fits in limit bytes.
 func TrimCache(dir string, limit int64) error {
 	engines := filepath.Join(dir, "engines")
-	return cache.Trim(limit, source.Dir(dir), providers.Dir(dir), setUpDir(dir), filepath.Join(engines, "terraform"), filepath.Join(engines, "tofu"))
+	return cache.Trim(limit, source.Dir(dir), providers.Dir(dir), setUpDir(dir),
+		filepath.Join(engines, "terraform"), filepath.Join(engines, "tofu"), filepath.Join(engines, "terragrunt"))
 }
 
 // Install returns the engine that a configuration asks for, or else the version that is given.
 func (p *Pipeline) Install(ctx context.Context, config Configuration, version string, log *slog.Logger) (engine runner.Engine, err error) {
 	name, constraint := config.settings().Engine.Name, cmp.Or(version, config.Constraint())
 	key := digest.Text(string(name), constraint)
-	for tries := 0; key != p.warm.engineKey || !p.holdEngine(ctx); tries++ {
+	for tries := 0; key != p.warm.engineKey || !p.hold(ctx, p.warm.engine.Path); tries++ {
 		if tries == 3 {
 			return engine, fmt.Errorf("the engine %s keeps vanishing: raise --cache-limit", p.warm.engine.Path)
 		}
@@ -186,14 +187,14 @@ func (p *Pipeline) Install(ctx context.Context, config Configuration, version st
 	return p.warm.engine, nil
 }
 
-// holdEngine reports whether the engine is still there, and if it is in the cache keeps it there.
-func (p *Pipeline) holdEngine(ctx context.Context) bool {
-	entry := filepath.Dir(p.warm.engine.Path)
+// hold reports whether an installed program is still there. If it is in the cache, it stays there until Tidy.
+func (p *Pipeline) hold(ctx context.Context, program string) bool {
+	entry := filepath.Dir(program)
 	if filepath.Dir(filepath.Dir(entry)) == filepath.Join(p.options.Installer.CacheDir, "engines") {
 		if hold, err := cache.Hold(ctx, entry); err == nil { // nothing is removed from a cache that is read-only
 			p.held = append(p.held, hold)
 		}
 	}
-	_, err := os.Stat(p.warm.engine.Path)
+	_, err := os.Stat(program)
 	return err == nil
 }

@@ -63,7 +63,7 @@ func (p Prepared) PlanRecovering(ctx context.Context, state State, operation Ope
 		}
 		return p.share(ctx, plan)
 	}
-	if err := p.beforePlan(ctx, operation); err != nil {
+	if err := p.wrapper.beforePlan(ctx, p, operation); err != nil {
 		return Plan{}, err
 	}
 	built, err := p.build(ctx, operation)
@@ -233,8 +233,8 @@ func (p Plan) Diff(run int, redactor *redact.Redactor) changes.Diff {
 // Pack returns all that another pod needs to apply exactly this plan. tree is set if the plan works
 // only in a work folder of that path.
 func (p Prepared) Pack(plan Plan) (chunks gz.Chunks, tree string, err error) {
-	bundle := workdir.Bundle{Root: p.Config.tree.root, Generated: p.Config.tree.generated(), Whole: []string{"."}, Private: []string{p.Runner.PlanPath()}}
-	if p.Config.Source.remote != nil || p.wrapper != nil {
+	bundle := workdir.Bundle{Root: p.Config.tree.root, Generated: p.Config.tree.generated.top, Whole: []string{"."}, Private: []string{p.Runner.PlanPath()}}
+	if p.Config.Source.remote != nil || bundle.Generated != "" {
 		bundle.Whole = p.Config.tree.module.ModuleDirs // the source supplies the rest of a large repository
 	}
 	if _, err := os.Stat(p.SeedPath()); err == nil {

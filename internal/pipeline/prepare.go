@@ -32,7 +32,7 @@ type Prepared struct {
 	Restored bool
 
 	hooks   hooks
-	wrapper *wrapper
+	wrapper wrapper
 	// lockFile is that of the source or the saved plan. If there is none, pins stand in for it.
 	lockFile  []byte
 	pins      providers.Pins
@@ -117,7 +117,7 @@ func (p *Pipeline) restore(t tree, bundle gz.Chunks) error {
 	if err := p.dir.ClearInit(root); err != nil {
 		return err
 	}
-	return errors.Join(p.dir.Edit(func(tree *os.Root) error { return p.dir.Unpack(bundle, tree, t.generated()) }), p.dir.ClearState(root))
+	return errors.Join(p.dir.Edit(func(tree *os.Root) error { return p.dir.Unpack(bundle, tree, t.generated.top) }), p.dir.ClearState(root))
 }
 
 func (p *Pipeline) newRunner(config Configuration, with Preparation) (Prepared, error) {

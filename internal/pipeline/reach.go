@@ -39,11 +39,9 @@ func (t tree) readOptions(dir string, from Source) reads.Options {
 	for _, hook := range settings.Hooks {
 		options.Commands = append(options.Commands, reads.Command{Name: "the hook " + hook.Name, Arguments: hook.Command})
 	}
-	if t.unit != nil {
-		options.Modules = t.unit.modules
-		for _, command := range t.unit.config.Commands {
-			options.Commands = append(options.Commands, reads.Command{Name: "a hook of Terragrunt's", Arguments: command})
-		}
+	options.Commands = append(options.Commands, t.generated.commands...)
+	if t.generated.modules != nil {
+		options.Modules = t.generated.modules
 	}
 	if git := settings.Source.Git; git != nil {
 		options.Repository = git.URL
@@ -131,7 +129,7 @@ func (p *Pipeline) examineModules(ctx context.Context, prepared Prepared) (lifec
 
 // counts reports a path that is among the inputs already.
 func (t tree) counts(dir, name string) bool {
-	if t.unit != nil && slices.Contains(t.unit.found, name) {
+	if slices.Contains(t.generated.found, name) {
 		return true
 	}
 	for _, known := range slices.Concat(t.own.Paths, t.reach.named.Paths) {

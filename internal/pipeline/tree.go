@@ -38,17 +38,10 @@ type tree struct {
 	// strayState is a state file that the source holds, if any.
 	strayState string
 	// commit is not redacted.
-	commit lifecycle.Commit
-	// unit is set if Terragrunt has made the root module.
+	commit    lifecycle.Commit
+	generated generated
+	// unit is what layOutUnit keeps for its next run, or nil.
 	unit *unit
-}
-
-// generated is the folder that it has done that in, or "".
-func (t tree) generated() string {
-	if t.unit == nil {
-		return ""
-	}
-	return t.unit.top
 }
 
 func (s Source) layers() source.Layers {

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline/terragrunt"
 	"github.com/tfagent/tfagent/internal/source"
 	"github.com/tfagent/tfagent/internal/text/logs"
+	"github.com/tfagent/tfagent/internal/tf/reads"
 	"github.com/tfagent/tfagent/internal/tf/tfconfig"
 )
 
@@ -21,8 +21,8 @@ import (
 
 // unit is what was learnt of a Terragrunt unit when its files were fresh.
 type unit struct {
-	// path is its folder, with links followed, and top the folder that Terragrunt has put the module's source in.
-	path, top string
+	// path is its folder, with links followed.
+	path string
 	// program is Terragrunt, and engine what the relay says that it is.
 	program, engine string
 	listing         terragrunt.Listing
@@ -32,30 +32,20 @@ type unit struct {
 	content string
 	// mocked are the dependencies that have no outputs, in a preview.
 	mocked []string
-	// modules and found are what the root module calls and reads, by their paths in Terragrunt's copy.
-	modules, found []string
 }
 
-// DependencyError reports a configuration that needs the outputs of other folders of its source, and lacks some.
-type DependencyError struct {
-	// Unnamed are all those that the settings give no workspace for.
-	Unnamed []string
-	lacking []string
-}
-
-func (e *DependencyError) Error() string {
-	return fmt.Sprintf("it depends on the unit %s, and no workspace has applied that yet: `tfagent status` says what it waits for", lifecycle.Some(e.lacking))
-}
-
-// Unnamed are the folders of the source that the configuration depends on, and that the settings give no workspace for.
-func (c Configuration) Unnamed() []string { return c.tree.unit.unnamed(c.Source.Spec) }
-
-func (u *unit) unnamed(spec Spec) []string {
-	if u == nil {
-		return nil
+// generated describes the root module that Terragrunt has made in a folder, but for what that calls and reads.
+func (u *unit) generated(top string) generated {
+	g := generated{from: u.path, top: top, constraint: u.reads.Constraint, dependencies: u.listing.Dependencies}
+	for _, command := range u.config.Commands {
+		g.commands = append(g.commands, reads.Command{Name: "a hook of Terragrunt's", Arguments: command})
 	}
-	named := spec.Settings.Units()
-	return slices.DeleteFunc(slices.Clone(u.listing.Dependencies), func(dependency string) bool { return named[dependency] != "" })
+	if len(u.mocked) > 0 {
+		g.warnings = []string{"No workspace has outputs for " + lifecycle.Some(u.mocked) + " yet, so the plan has any mocks in their place."}
+	} else if u.config.Mocked != "" {
+		g.warnings = []string{"The plan has " + u.config.Mocked + ", which a run refuses."}
+	}
+	return g
 }
 
 // fixedSource matches a module that is the same whenever it is fetched.
@@ -73,7 +63,7 @@ func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console)
 		return nil
 	}
 	p.wrapper.abort()
-	isWarm := key == p.warm.treeKey && t.unit.keepsWarm() && p.warm.stamp == p.dir.Stamp(t.root)
+	isWarm := key == p.warm.treeKey && t.unit.keepsWarm() && p.warm.stamp == p.dir.Stamp(t.root) && p.hold(ctx, t.unit.program)
 	if p.warm.treeKey = ""; !isWarm {
 		if t, err = p.fetchUnit(ctx, from, console); err != nil {
 			return err
@@ -83,11 +73,11 @@ func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console)
 		return p.destroyPrevented()
 	}
 	started := time.Now().Add(-time.Second) // the clock of files is coarse
-	if p.wrapper, err = p.wrap(ctx, t.unit, from, console); err != nil {
+	session, err := p.wrap(ctx, t.unit, from, console)
+	if err != nil {
 		return err
 	}
-	session := p.wrapper.session
-	t.unit.top, p.root = session.Top, session.Root
+	t.generated, p.root = t.unit.generated(session.Top), session.Root
 	// What its hooks have built must still stand out, to be saved with a plan.
 	if err := p.dir.Adopt(session.Top, session.Root, started, len(t.unit.config.Commands) == 0, p.warm.setUp.files); err != nil {
 		return err
@@ -107,19 +97,19 @@ func (p *Pipeline) destroyPrevented() error {
 		p.name.Workspace, p.name.Namespace)
 }
 
-// CheckDestroy refuses a destroy from an earlier revision if the source's latest forbids it. A latest revision that cannot be evaluated forbids nothing.
-func (p *Pipeline) CheckDestroy(ctx context.Context, spec Spec, console Console) error {
+// latestPreventsDestroy reports prevent_destroy in the source's latest revision. One that cannot be evaluated prevents nothing.
+func (p *Pipeline) latestPreventsDestroy(ctx context.Context, spec Spec, console Console) bool {
 	if spec.Settings.Terragrunt == nil {
-		return nil
+		return false
 	}
 	spec.Purpose.Mocks = true // nothing is planned with them
 	from, err := p.Resolve(ctx, spec)
 	if err != nil {
 		console.Log.Warn("the source's latest revision cannot be checked for prevent_destroy", "error", err)
-	} else if latest, err := p.fetchUnit(ctx, from, console); err == nil && latest.unit.config.PreventDestroy {
-		return p.destroyPrevented()
+		return false
 	}
-	return nil
+	latest, err := p.fetchUnit(ctx, from, console)
+	return err == nil && latest.unit.config.PreventDestroy
 }
 
 // fetchUnit lays out the whole source, since only Terragrunt can tell which of it the unit needs, and asks it that.
@@ -135,6 +125,9 @@ func (p *Pipeline) fetchUnit(ctx context.Context, from Source, console Console) 
 	}
 	if u.program, err = p.options.Installer.InstallTerragrunt(ctx, console.Log, settings.Terragrunt.Version); err != nil {
 		return t, &lifecycle.Failure{Reason: lifecycle.InstallFailed, Err: err}
+	}
+	if !p.hold(ctx, u.program) {
+		return t, lifecycle.Fail(lifecycle.InstallFailed, "%s was removed from the cache at once: raise --cache-limit", u.program)
 	}
 	if err := p.dir.PoseAsRepository(); err != nil {
 		return t, err
@@ -163,14 +156,16 @@ func (p *Pipeline) survey(ctx context.Context, u *unit, from Source, console Con
 		}
 	}
 	if len(u.mocked) > 0 && !from.Spec.Purpose.Mocks {
-		return &lifecycle.Failure{Reason: lifecycle.DependencyNotReady, Err: &DependencyError{u.unnamed(from.Spec), u.mocked}}
+		return &lifecycle.Failure{Reason: lifecycle.DependencyNotReady, Err: &DependencyError{from.Spec.unnamed(u.listing.Dependencies), u.mocked}}
 	}
 	u.reads = terragrunt.FindReads(p.dir.Tree(), u.listing)
 	// The module may narrow that down, but is not there yet. Install reports an engine that cannot be had.
 	engine, _ := p.options.Installer.Find(ctx, from.Spec.Settings.Engine.Name, cmp.Or(from.Spec.Settings.Engine.Version, u.reads.Constraint))
 	u.engine = string(from.Spec.Settings.Engine.Name) + " v" + cmp.Or(engine.Version, "1.99.0")
 	tool.Engine = u.engine
-	if u.config, err = tool.Render(ctx, u.reads); err != nil {
+	if u.config, err = tool.Render(ctx, u.reads); err != nil && len(u.mocked) > 0 {
+		return asInvalidUnit(fmt.Errorf("no workspace has outputs for %s yet, so the unit needs mock_outputs until then: %w", lifecycle.Some(u.mocked), err))
+	} else if err != nil {
 		return asInvalidUnit(err)
 	}
 	if u.config.Mocked != "" && !from.Spec.Purpose.Mocks {

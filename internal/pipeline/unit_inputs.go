@@ -24,13 +24,13 @@ import (
 
 // readUnit reads the root module that Terragrunt has made, and traces its files back to the source.
 func (p *Pipeline) readUnit(ctx context.Context, t tree, from Source, isWarm bool) (_ tree, err error) {
-	settings, u, known := from.Spec.Settings, t.unit, t.reach.scope
+	settings, u, g, known := from.Spec.Settings, t.unit, &t.generated, t.reach.scope
 	if t.root = p.root; !isWarm { // later it is init's
 		t.lockFile, _ = os.ReadFile(filepath.Join(p.dir.Tree(), t.root, providers.LockFile)) // many units have none
 	}
-	u.modules = []string{t.root}
+	g.modules = []string{t.root}
 	t.module, err = tfconfig.ReadWith(p.dir.Tree(), t.root, settings.Engine.Name == workspace.OpenTofu, func(called string) error {
-		u.modules = append(u.modules, called)
+		g.modules = append(g.modules, called)
 		return nil
 	})
 	if errors.Is(err, tfconfig.ErrNoFiles) {
@@ -47,7 +47,13 @@ func (p *Pipeline) readUnit(ctx context.Context, t tree, from Source, isWarm boo
 	if err != nil {
 		return t, err
 	}
-	t.own, t.reach = u.inputs(found, settings)
+	for _, file := range slices.Concat(settings.VariableFiles, settings.State.BackendFiles()) {
+		found.Paths = append(found.Paths, reads.Finding{Path: path.Join(t.root, file), Why: "the settings name it"})
+	}
+	for _, finding := range found.Paths {
+		g.found = append(g.found, finding.Path)
+	}
+	t.own, t.reach = u.inputs(*g, found, settings)
 	subset := t.subset()
 	if isWarm && reflect.DeepEqual(lifecycle.Subset(subset), known.Subset) {
 		t.reach.scope = known
@@ -67,20 +73,16 @@ func (p *Pipeline) readUnit(ctx context.Context, t tree, from Source, isWarm boo
 }
 
 // inputs takes what was found in Terragrunt's copy of the module, and adds what the unit itself reads.
-func (u *unit) inputs(found reads.Findings, settings *workspace.Settings) (own source.Subset, r reach) {
-	own.Modules, u.found = []string{path.Clean(settings.Source.Path)}, nil
-	for _, module := range u.modules {
-		own.Modules = append(own.Modules, u.origins(module)...)
+func (u *unit) inputs(g generated, found reads.Findings, settings *workspace.Settings) (own source.Subset, r reach) {
+	own.Modules = []string{path.Clean(settings.Source.Path)}
+	for _, module := range g.modules {
+		own.Modules = append(own.Modules, u.origins(g, module)...)
 	}
 	own.Modules = slices.Compact(slices.Sorted(slices.Values(own.Modules)))
-	for _, file := range slices.Concat(settings.VariableFiles, settings.State.BackendFiles()) {
-		found.Paths = append(found.Paths, reads.Finding{Path: path.Join(u.modules[0], file), Why: "the settings name it"})
-	}
 	r.found = reads.Findings{Unbounded: cmp.Or(u.reads.Unbounded, found.Unbounded), Program: found.Program, Remote: found.Remote, Paths: slices.Clone(u.reads.Paths)}
 	for _, finding := range found.Paths {
-		u.found = append(u.found, finding.Path)
-		for _, origin := range u.origins(finding.Path) {
-			r.found.Paths = append(r.found.Paths, reads.Finding{Path: origin, Why: strings.ReplaceAll(finding.Why, u.top+"/", "")})
+		for _, origin := range u.origins(g, finding.Path) {
+			r.found.Paths = append(r.found.Paths, reads.Finding{Path: origin, Why: strings.ReplaceAll(finding.Why, g.top+"/", "")})
 		}
 	}
 	for _, name := range u.config.Named {
@@ -102,28 +104,20 @@ func (u *unit) inputs(found reads.Findings, settings *workspace.Settings) (own s
 }
 
 // origins returns the paths of the source that a path of the work folder may be a copy of.
-func (u *unit) origins(name string) (paths []string) {
+func (u *unit) origins(g generated, name string) (paths []string) {
 	within := func(dir string) (string, bool) {
 		rest, found := strings.CutPrefix(name+"/", dir+"/")
 		return path.Clean(rest), found
 	}
-	inner, isCopied := within(u.top)
+	inner, isCopied := within(g.top)
 	if !isCopied && !strings.Contains(name, "/"+relay.Cache) {
 		return []string{name}
 	}
 	if isCopied && u.config.Copied != "" && filepath.IsLocal(u.config.Copied) {
 		paths = append(paths, path.Join(u.config.Copied, inner))
 	}
-	if rest, isInRoot := within(u.modules[0]); isInRoot { // the unit's own files are laid over the root module
+	if rest, isInRoot := within(g.modules[0]); isInRoot { // the unit's own files are laid over the root module
 		paths = append(paths, path.Join(u.path, rest))
 	}
 	return paths
-}
-
-// role is what `tfagent inputs` calls the folder at source.path, if that is a unit.
-func (u *unit) role() string {
-	if u == nil {
-		return ""
-	}
-	return "the unit"
 }

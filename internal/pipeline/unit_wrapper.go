@@ -15,15 +15,7 @@ import (
 	"github.com/tfagent/tfagent/runner"
 )
 
-// Purpose is what a configuration is fetched for, as far as that is known then. The zero Purpose is to read it.
-type Purpose struct {
-	// Command is the engine's: plan, or one of `tfagent exec`.
-	Command string
-	Destroy bool
-	// Mocks is set for a plan that can never be applied, in which mocks may stand in for missing outputs.
-	Mocks bool
-}
-
+// arguments are those that Terragrunt is started with.
 func (p Purpose) arguments() []string {
 	switch {
 	case p.Command == "":
@@ -34,9 +26,9 @@ func (p Purpose) arguments() []string {
 	return strings.Fields(p.Command)
 }
 
-// wrapper is Terragrunt around the engine's commands during one run: before each it runs its hooks and
-// gives it its environment, and afterwards it is told the result. A nil wrapper does nothing.
-type wrapper struct {
+// unitWrapper is Terragrunt as a wrapper. Before each command of the engine it runs the unit's hooks and
+// provides the environment. Afterwards Terragrunt is told the result.
+type unitWrapper struct {
 	tool    terragrunt.Tool
 	unit    *unit
 	console Console
@@ -48,21 +40,26 @@ type wrapper struct {
 	destroys bool
 }
 
-func (p *Pipeline) wrap(ctx context.Context, u *unit, from Source, console Console) (*wrapper, error) {
+// wrap makes Terragrunt the run's wrapper, and has it wait for the command that the Spec is for.
+func (p *Pipeline) wrap(ctx context.Context, u *unit, from Source, console Console) (*terragrunt.Session, error) {
 	tool, err := p.tool(u, from, console)
 	if err != nil {
 		return nil, err
 	}
-	w := &wrapper{tool: tool, unit: u, console: console}
+	w := &unitWrapper{tool: tool, unit: u, console: console}
+	p.wrapper = w
 	purpose := from.Spec.Purpose
 	if purpose.Command == "plan" && len(u.config.Commands) > 0 { // its hooks may print an input, and only the module says which are secret
 		purpose = Purpose{}
 	}
-	return w, w.await(ctx, purpose.arguments()...)
+	err = w.await(ctx, purpose.arguments()...)
+	return w.session, err
 }
 
+func (w *unitWrapper) wrapped(from Source) Source { return from.withEnv(w.env) }
+
 // await has Terragrunt wait for a command, unless it does already.
-func (w *wrapper) await(ctx context.Context, command ...string) (err error) {
+func (w *unitWrapper) await(ctx context.Context, command ...string) (err error) {
 	if w.session != nil && slices.Equal(w.session.Command, command) {
 		return nil
 	}
@@ -82,16 +79,15 @@ func (w *wrapper) await(ctx context.Context, command ...string) (err error) {
 	return nil
 }
 
-func (w *wrapper) abort() {
-	if w != nil && w.session != nil {
+func (w *unitWrapper) abort() {
+	if w.session != nil {
 		w.session.Abort()
 		w.session = nil
 	}
 }
 
-// finish tells Terragrunt how the command has ended. Its error is that of an after hook.
-func (w *wrapper) finish(failure error) error {
-	if w == nil || w.session == nil {
+func (w *unitWrapper) finish(failure error) error {
+	if w.session == nil {
 		return nil
 	}
 	text := ""
@@ -106,12 +102,7 @@ func (w *wrapper) finish(failure error) error {
 	return err
 }
 
-// beforePlan gives the engine the environment of a plan.
-func (p Prepared) beforePlan(ctx context.Context, operation Operation) error {
-	w := p.wrapper
-	if w == nil {
-		return nil
-	}
+func (w *unitWrapper) beforePlan(ctx context.Context, p Prepared, operation Operation) error {
 	if err := w.await(ctx, Purpose{Command: "plan", Destroy: operation.Destroy}.arguments()...); err != nil {
 		return err
 	}
@@ -134,7 +125,7 @@ const treeMark = "\x01tree"
 
 // withPlanned returns an environment with the variables that the plan was made with. Terragrunt may
 // evaluate them otherwise each time, and the engine refuses a saved plan whose variables have changed.
-func (w *wrapper) withPlanned(env []string) []string {
+func (w *unitWrapper) withPlanned(env []string) []string {
 	env = slices.Clone(env)
 	for _, entry := range w.planned {
 		if text, isFlags := strings.CutPrefix(entry, cliargs.Variable("plan")+"="); isFlags {
@@ -148,31 +139,20 @@ func (w *wrapper) withPlanned(env []string) []string {
 
 func plannedPath(private string) string { return filepath.Join(private, "planned-variables") }
 
-// save writes the plan's variables for a bundle, and returns the file.
-func (w *wrapper) save(private string) (paths []string, err error) {
-	if w == nil {
-		return nil, nil
-	}
+func (w *unitWrapper) save(private string) (paths []string, err error) {
 	return []string{plannedPath(private)}, os.WriteFile(plannedPath(private), []byte(strings.Join(w.planned, "\x00")), 0o600)
 }
 
-// restore reads them from a bundle that is unpacked, and returns the engine's environment.
-func (w *wrapper) restore(private string, env []string) []string {
-	if w == nil {
-		return env
-	}
+func (w *unitWrapper) restore(private string, env []string) []string {
 	if saved, err := os.ReadFile(plannedPath(private)); err == nil { // an encrypted plan comes without them
 		w.planned = strings.Split(string(saved), "\x00")
 	}
 	return w.withPlanned(env)
 }
 
-// beforeApply runs Terragrunt's hooks for that, and gives the engine the environment of an apply.
-func (p Prepared) beforeApply(ctx context.Context, operation Operation) error {
-	w := p.wrapper
-	if w == nil {
-		return nil
-	}
+func (*unitWrapper) precedesApply() bool { return true }
+
+func (w *unitWrapper) beforeApply(ctx context.Context, p Prepared, operation Operation) error {
 	command := []string{"apply", p.Runner.PlanPath()}
 	if operation.Destroy { // it has hooks of its own
 		command = []string{"destroy"}
@@ -187,8 +167,8 @@ func (p Prepared) beforeApply(ctx context.Context, operation Operation) error {
 }
 
 // afterApply ends Terragrunt, unless its after hooks are left for Check.
-func (w *wrapper) afterApply(failure error) {
-	if w == nil || failure == nil && w.hasChecks() && !w.destroys {
+func (w *unitWrapper) afterApply(failure error) {
+	if failure == nil && w.hasChecks() && !w.destroys {
 		return
 	}
 	if err := w.finish(failure); err != nil {
@@ -196,10 +176,10 @@ func (w *wrapper) afterApply(failure error) {
 	}
 }
 
-func (w *wrapper) hasChecks() bool { return w != nil && w.unit.config.HooksAfterApply }
+func (w *unitWrapper) hasChecks() bool { return w.unit.config.HooksAfterApply }
 
 // check runs the after hooks of an apply. If that was an earlier run's, Terragrunt is told at once that it has succeeded.
-func (w *wrapper) check(ctx context.Context) error {
+func (w *unitWrapper) check(ctx context.Context) error {
 	if !w.hasChecks() {
 		return nil
 	}

@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -19,17 +18,15 @@ func (r *run) fetch(ctx context.Context) (config pipeline.Configuration, err err
 		}
 		// The source of a deleted workspace may have moved on to something else.
 		if seen.Observation.Kept && applied != "" {
-			if err = r.workspace.Pipeline.CheckDestroy(ctx, r.spec(), r.console); err == nil {
-				config, err = r.fetchApplied(ctx, applied)
-			}
+			config, err = r.workspace.Pipeline.FetchEarlier(ctx, r.spec(), applied, r.console)
 		} else if config, err = r.fetchLatest(ctx); pipeline.Vanished(err) && applied != "" {
 			r.machine.Warn("the source no longer has the root module, so this is from the last applied revision, " + applied)
-			config, err = r.fetchApplied(ctx, applied)
+			config, err = r.workspace.Pipeline.FetchEarlier(ctx, r.spec(), applied, r.console)
 		}
 		if name := r.workspace.Name; pipeline.Vanished(err) && applied == "" && r.machine.Record().Facts().AppliedRevision != "" {
 			err = fmt.Errorf("%w; if it was removed on purpose, `tfagent destroy %s -n %s` plans from the last applied revision", err, name.Workspace, name.Namespace)
 		}
-		if err = r.settleDependencies(ctx, config, err); err != nil || r.machine.Concluded() {
+		if err = r.resolveDependencies(ctx, config, err); err != nil || r.machine.Concluded() {
 			return nil, err
 		}
 		if r.machine.Fetched(config.Inputs); config.Source.Revision != "" {
@@ -50,27 +47,6 @@ func (r *run) spec() pipeline.Spec {
 	return spec
 }
 
-// settleDependencies finds the workspaces of the folders that a configuration depends on, given what came
-// of its fetch. It holds a run that lacks their outputs.
-func (r *run) settleDependencies(ctx context.Context, config pipeline.Configuration, fetched error) error {
-	seen, paths := r.session.Seen, config.Unnamed()
-	lack, lacks := errors.AsType[*pipeline.DependencyError](fetched)
-	if lacks {
-		paths = lack.Unnamed
-	} else if fetched != nil || seen.Observation.Kept { // the others may have been deleted with it
-		return fetched
-	}
-	found, err := r.workspace.Reader.FindUnits(ctx, seen, paths)
-	if err == nil {
-		err = r.machine.FoundUnits(found)
-	}
-	if err != nil || !lacks || seen.Upstream.Awaited == "" {
-		return cmp.Or(err, fetched)
-	}
-	r.machine.Hold(lifecycle.DependencyNotReady, seen.Upstream.Awaited)
-	return nil
-}
-
 func (r *run) fetchLatest(ctx context.Context) (pipeline.Configuration, error) {
 	source, err := r.workspace.Pipeline.Resolve(ctx, r.spec())
 	if err != nil {
@@ -83,15 +59,4 @@ func (r *run) fetchLatest(ctx context.Context) (pipeline.Configuration, error) {
 		return pipeline.Configuration{}, err
 	}
 	return r.workspace.Pipeline.Fetch(ctx, source, r.console)
-}
-
-func (r *run) fetchApplied(ctx context.Context, revision string) (config pipeline.Configuration, err error) {
-	source, err := r.workspace.Pipeline.ResolveAt(ctx, r.spec(), revision)
-	if err == nil {
-		config, err = r.workspace.Pipeline.Fetch(ctx, source, r.console)
-	}
-	if err != nil {
-		err = fmt.Errorf("fetch the last applied revision, %s: %w", revision, err)
-	}
-	return config, err
 }

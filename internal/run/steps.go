@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -11,7 +10,6 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline/workdir"
 	"github.com/tfagent/tfagent/internal/report/explain"
 	"github.com/tfagent/tfagent/internal/state"
-	"github.com/tfagent/tfagent/internal/store"
 	"github.com/tfagent/tfagent/runner"
 )
 
@@ -143,30 +141,6 @@ func (r *run) recoverUnsaved(ctx context.Context) (*workdir.Dir, error) {
 		return dir, nil
 	}
 	return dir, r.step(ctx, "recover", lifecycle.StateUnsaved, func() ([]any, error) { return nil, r.access(dir).RecoverUnsaved(ctx) })
-}
-
-// registerDependencies holds a run whose dependencies are not there yet, and otherwise tells them of it.
-func (r *run) registerDependencies(ctx context.Context) error {
-	w, seen := r.workspace, r.session.Seen
-	needs, registered := seen.Upstream.Direct, r.machine.Record().Facts().DependsOn
-	if seen.Observation.Problem != nil || len(needs)+len(registered) == 0 {
-		return nil
-	}
-	return r.step(ctx, "dependencies", lifecycle.InternalError, func() ([]any, error) {
-		if seen.Upstream.Missing != "" {
-			r.machine.Hold(lifecycle.DependencyNotReady, seen.Upstream.Missing)
-			return nil, nil
-		}
-		// Each run registers again, in case a dependency has lost its list.
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(needs, registered)))) {
-			other := store.New(w.env.Client, lifecycle.Name{Namespace: w.Name.Namespace, Workspace: name})
-			if err := other.SetDependant(ctx, w.Name.Workspace, slices.Contains(needs, name)); err != nil {
-				return nil, err
-			}
-		}
-		r.machine.Registered(needs)
-		return nil, nil
-	})
 }
 
 func (r *run) install(ctx context.Context, config pipeline.Configuration) (engine runner.Engine, err error) {

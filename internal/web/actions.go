@@ -112,7 +112,7 @@ func decide(v *visit) (templ.Component, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(request.Warning, "already") {
+	if request.Repeated {
 		done = "repeated"
 	} else if request.Warning != "" {
 		done = "unsigned"

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -72,4 +73,13 @@ func TestAHookGetsTheRunsStopSignal(t *testing.T) {
 	}
 	testenv.Equal(t, "the error", command.Run(ctx), cause)
 	testenv.Contains(t, fmt.Sprint(lines), "cleaned up")
+}
+
+func TestWhatAKilledAgentsHookHasLeftEndsBeforeTheNextHookStarts(t *testing.T) {
+	command := commandIn(t, shell("true"))
+	orphan := exec.CommandContext(t.Context(), "sleep", "100")
+	orphan.Env = []string{command.Mark}
+	testenv.Must(t, orphan.Start())
+	testenv.Must(t, command.Run(t.Context())) // a process that outlasted it would count as its own
+	testenv.Contains(t, fmt.Sprint(orphan.Wait()), "killed")
 }

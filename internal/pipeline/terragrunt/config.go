@@ -17,10 +17,9 @@ import (
 
 // Config is what tfagent must know of a unit's configuration, with its includes merged and its functions evaluated.
 type Config struct {
-	// Source is terraform.source. Module and Copied are set for a local one: the folder that Terragrunt
-	// copies, and the root module's path within it. Without a source, Copied is the unit.
-	Source, Copied, Module string
-	PreventDestroy         bool
+	// Source is terraform.source. Copied is the folder that Terragrunt copies, if the source is local. Without a source it is the unit.
+	Source, Copied string
+	PreventDestroy bool
 	// Commands are those of its hooks. HooksAfterApply is set if any follows an apply that succeeds.
 	Commands        [][]string
 	HooksAfterApply bool
@@ -78,7 +77,7 @@ func (t Tool) Render(ctx context.Context, reads Reads) (Config, error) {
 		return Config{}, &Error{"the unit must work in its own " + relay.Cache + ", by which tfagent tells it from its dependencies: remove download_dir"}
 	}
 	config := Config{Source: r.Terraform.Source, PreventDestroy: r.PreventDestroy}
-	config.Copied, config.Module = t.localSource(config.Source)
+	config.Copied = t.localSource(config.Source)
 	for _, hooks := range []map[string]renderedHook{r.Terraform.Before, r.Terraform.After, r.Terraform.OnError} {
 		for _, name := range slices.Sorted(maps.Keys(hooks)) {
 			config.Commands = append(config.Commands, hooks[name].Execute)
@@ -125,15 +124,15 @@ func (t Tool) namedBy(hook renderedHook) (paths []string) {
 }
 
 // localSource returns nothing for a source that is fetched.
-func (t Tool) localSource(source string) (copied, module string) {
+func (t Tool) localSource(source string) (copied string) {
 	source = strings.TrimPrefix(source, "file://")
 	if source != "" && source != "." && source != ".." && !strings.HasPrefix(source, "./") && !strings.HasPrefix(source, "../") && !filepath.IsAbs(source) {
 		if first, _, _ := strings.Cut(source, "/"); !exists(filepath.Join(t.dir(), first)) {
-			return "", ""
+			return ""
 		}
 	}
-	copied, module, _ = strings.Cut(source, "//")
-	return t.fromTop(copied), filepath.ToSlash(filepath.Clean(strings.TrimLeft(module, "/")))
+	copied, _, _ = strings.Cut(source, "//")
+	return t.fromTop(copied)
 }
 
 func exists(path string) bool {

@@ -60,15 +60,14 @@ func TestWhichMockWouldGoIntoAPlan(t *testing.T) {
 func TestWhereAModulesSourceIs(t *testing.T) {
 	tool := Tool{Tree: testenv.Files{"live/a/own/main.tf": ""}.WriteTo(t, t.TempDir()), Unit: "live/a"}
 	for source, want := range map[string]string{
-		"":                              "live/a .",
-		"own":                           "live/a/own .",
-		"../../modules//m/":             "modules m",
-		tool.Tree + "/modules///m":      "modules m",
-		"git::https://example.com/m//n": " ",
-		"tfr:///a/b/c?version=1.0.0":    " ",
+		"":                              "live/a",
+		"own":                           "live/a/own",
+		"../../modules//m/":             "modules",
+		tool.Tree + "/modules///m":      "modules",
+		"git::https://example.com/m//n": "",
+		"tfr:///a/b/c?version=1.0.0":    "",
 	} {
-		copied, module := tool.localSource(source)
-		testenv.Equal(t, "the folders of "+source, copied+" "+module, want)
+		testenv.Equal(t, "the folder of "+source, tool.localSource(source), want)
 	}
 }
 
