@@ -170,7 +170,8 @@ func (e Engine) takesVariablesAtApply() bool {
 	return atLeast(e, "1.11.0") || e.Name == workspace.Terraform && atLeast(e, "1.10.0")
 }
 
-// masksVariables is true from the versions that were seen to. Terraform 1.9 prints a sensitive variable that fails its validation.
+// masksVariables reports a version that was seen to mask a sensitive variable which fails its validation.
+// Terraform 1.9 prints it.
 func (e Engine) masksVariables() bool {
 	return e.Name == workspace.OpenTofu && atLeast(e, "1.11.5") || atLeast(e, "1.15.5")
 }

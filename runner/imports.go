@@ -97,7 +97,8 @@ func (i *importing) blame(failures []diagnose.Diagnostic) {
 
 var isFinal = regexp.MustCompile(`(?i)not implemented|support import|does not exist|non-existent`).MatchString
 
-// providersRefusal takes the errors of which one is the import's.
+// providersRefusal makes a Refusal from error summaries, one of which is about the import. It is Final only if all
+// of them are.
 func providersRefusal(said ...string) Refusal {
 	mayPass := slices.ContainsFunc(said, func(summary string) bool { return !isFinal(summary) })
 	return Refusal{"the provider cannot import it by that ID (" + strings.Join(said[:min(len(said), 3)], ", or ") + ")", !mayPass}

@@ -32,7 +32,7 @@ const (
 	Failed Ending = iota
 	// Stopped is an engine that was asked to stop, and did.
 	Stopped
-	// Killed is an engine that was asked to stop, and was killed before it had, or lost a process of its own so.
+	// Killed is an engine that was asked to stop, after which it or one of its processes was killed.
 	Killed
 	// OutOfMemory is an engine or a provider that got a SIGKILL which was not ours.
 	OutOfMemory

@@ -77,8 +77,8 @@ func (i *index) add(entry indexEntry) {
 	i.Entries = append(i.Entries, entry)
 }
 
-// surplus returns the entries beyond the newest limit, but no lost write and no lineage's last, and
-// up to mostOwed none that a destination is still owed.
+// surplus returns the entries to prune: all but the newest limit. It spares Lost writes, the newest of each
+// lineage, and those among the newest mostOwed that destination does not have yet.
 func (i *index) surplus(limit int, destination string) (surplus []indexEntry) {
 	const mostOwed = 100
 	seen, kept := map[string]bool{}, 0

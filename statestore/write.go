@@ -257,8 +257,8 @@ func (l *Lock) commit(ctx context.Context, chunks gz.Chunks, unwritten int) erro
 	return l.dropFrom(ctx, len(chunks))
 }
 
-// withdraw removes what a write that lost has left, once a successor has no more use for it.
-// Whatever it cannot remove, the next Load does.
+// withdraw removes the extra parts and the recovery copy of a write that failed with ErrLost. It does nothing
+// while the head is marked, since a successor may need them. The next Load removes what is left.
 func (l *Lock) withdraw(ctx context.Context) {
 	found, err := l.store.read(ctx, 2)
 	if _, marked := markOf(found.parts.head()); err != nil || marked {

@@ -73,7 +73,7 @@ func readFile(command *cobra.Command, path string) ([]byte, error) {
 		defer file.Close()
 		from = file
 	}
-	const limit = 1 << 30 // PushState refuses less
+	const limit = 1 << 30 // above the largest state that PushState accepts
 	return io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), limit))
 }
 

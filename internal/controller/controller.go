@@ -180,8 +180,9 @@ func (c *controller) serves(name string) bool {
 	return name == c.options.Workspace || c.watches.fleet != nil && c.watches.workspaces.Get(name) != nil
 }
 
-// answersFor also reports a workspace that has left the fleet under deletionPolicy: Destroy. It is
-// reconciled until it is destroyed, or its record says that it has only lost its label.
+// answersFor reports whether to reconcile a workspace: one that is served, or one that has left the fleet under
+// deletionPolicy: Destroy. The latter is reconciled until it is destroyed, or its record shows that it only lost
+// its label.
 func (c *controller) answersFor(ctx context.Context, name string) (bool, error) {
 	if serves := c.serves(name); serves || c.watches.fleet == nil {
 		return serves, nil
@@ -270,7 +271,7 @@ func (c *controller) statusChanged(name string) {
 	c.queue.Add(name)
 }
 
-// inputChanged queues a workspace that may have a change to take, and has the others reckon with that.
+// inputChanged queues a workspace whose inputs may have changed, and marks it as behind for the rest of the fleet.
 func (c *controller) inputChanged(name string) {
 	if c.watches.fleet != nil {
 		c.watches.fleet.invalidate(name)

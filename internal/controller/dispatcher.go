@@ -53,8 +53,8 @@ const jobPoll = 5 * time.Second
 type dispatcher struct {
 	template jobTemplate
 	tracker  *jobs.Tracker
-	// parked are the stuck Jobs, which give up their slots. They are as many as the slots at most,
-	// since they all start at once when what held them is fixed.
+	// parked counts the stuck Jobs, which hold no run slot. At most --concurrency may be parked, since they all start
+	// at once when the cause is fixed.
 	parked *slots.Slots
 }
 
@@ -97,8 +97,8 @@ func (d *dispatcher) waits(s *served) bool {
 	return progress.Job.Waits(s.record)
 }
 
-// tookOver gives up on the Job of that run. Otherwise its pod, which may stay Running on a dead node,
-// would pass for one that has ended its run and is about to exit.
+// tookOver marks the Job of the unfinished run as crashed, since this server has got that run's Lease. Otherwise a
+// pod that stays Running on a dead node would look like one that is about to exit.
 func (d *dispatcher) tookOver(s *served) {
 	if job, progress := d.tracker.Find(s.name); job != nil && s.record.Latest().Number > progress.Job.After {
 		d.tracker.GiveUp(job)

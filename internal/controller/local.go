@@ -71,8 +71,8 @@ type warmFolder struct {
 	size int64
 }
 
-// account empties a work folder unless it fits beside the others that are kept warm. Those that came
-// first stay: schedules go round in turn, so dropping the oldest would keep none until its next run.
+// account measures a workspace's work folder, and empties it if all of them together exceed Limit. It does not
+// evict the oldest: schedules run in rotation, so no folder would survive until its next run.
 func (d *Disk) account(s *served) {
 	key := s.workspace.Pipeline.WarmKey()
 	if key != "" && key == s.warm.key {

@@ -97,9 +97,9 @@ func (s *served) takeAnswer(answer poll.Answer) {
 	s.source.failures++
 }
 
-// mayLackRevision is for a run that waits to start and does not seem due. Another replica may have
-// started it for a commit that this one has yet to see, so the source is asked first. While that
-// fails its Job and status are left alone, or one replica would keep undoing what the other does.
+// mayLackRevision reports whether to leave alone a waiting run that this replica does not find due. Another
+// replica may have started it for a commit not yet seen here, so it is true until a new poll of the source
+// succeeds. Otherwise the replicas would keep undoing each other's Job and status.
 func (s *served) mayLackRevision() bool {
 	if s.pollKey() == "" {
 		return false

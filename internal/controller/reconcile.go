@@ -27,7 +27,8 @@ type served struct {
 	shown     lifecycle.Status
 	seen      observe.Workspace
 	source    sourcePoll
-	// comparison is the latest, and undecided is set while the source's revision has yet to have its own.
+	// comparison is the latest check of whether a new revision changes the workspace's inputs. undecided is set while
+	// the answer for the current revision is awaited.
 	comparison comparison
 	undecided  bool
 	// peers are the dependencies that this controller does not serve, as of their statuses.
@@ -35,7 +36,8 @@ type served struct {
 
 	edits    debounce[lifecycle.Observed]
 	heldText debounce[string]
-	// queued is set by a reconcile that leaves the workspace in line for a slot, and dueSince is when it began to wait.
+	// queued is set while the workspace waits for a slot, for memory or for a comparison, so that it keeps its slot or
+	// its place in line. dueSince is when the wait began.
 	queued   bool
 	dueSince time.Time
 	// undueSince is when a run that waits to start first seemed not to be due.

@@ -26,7 +26,8 @@ const (
 	Override Annotation = "tfagent.dev/override"
 	// Preview holds JSON. It never reaches the record.
 	Preview Annotation = "tfagent.dev/preview"
-	// ApprovedBy and Why sign a decision. Signs names that decision, for a signature that repeats the last.
+	// ApprovedBy and Why say who made a decision and why. Signs names that decision, so that a name or reason equal to
+	// the previous one is not taken for a leftover.
 	ApprovedBy Annotation = "tfagent.dev/approved-by"
 	Why        Annotation = "tfagent.dev/reason"
 	Signs      Annotation = "tfagent.dev/signs"

@@ -98,7 +98,8 @@ func (a *ActiveRun) Confirm(fresh Observation, newer Relevance, now time.Time) e
 		return a.superseded("the workspace changed")
 	case a.mode == planAnew && a.record.noteLikeness(fresh.Likeness) && fresh.Likeness.Why != "":
 		return a.superseded("another workspace came or went")
-	// If the commit before left the plan as it was, planning yet again would let a busy repository starve the apply.
+	// If the last run was superseded by a commit and this plan is the same, a commit in doubt does not supersede it
+	// again. Otherwise a busy repository could keep the apply from ever starting.
 	case newer == Relevant || newer == InDoubt && a.before.work.Superseded != a.proposal.Fingerprint:
 		a.record.work.Superseded = a.proposal.Fingerprint
 		return a.superseded("the source got a new commit")
@@ -141,7 +142,8 @@ func (a *ActiveRun) StartApply(now time.Time) error {
 	return nil
 }
 
-// doubtOfTheRest is why the changes that a partial apply leaves must await a person too, who has seen only a part.
+// doubtOfTheRest returns why the changes left after a partial apply still need approval, or "". The approver has
+// seen only the partial plan.
 func (a *ActiveRun) doubtOfTheRest() Reason {
 	switch {
 	case a.unrestored != "":

@@ -20,9 +20,9 @@ func (d BackupDebt) Equal(other BackupDebt) bool {
 	return d.Count == other.Count && d.Since.Equal(other.Since) && d.Problem == other.Problem
 }
 
-// OwingBackups returns the record and the status with what is owed. It is for one who holds the Lease
-// and makes no pass, and who has worked from the record known. atRest is false if the two must be left
-// as they are, since they may hold the traces of a crash or a loss that only a pass can deal with.
+// OwingBackups returns the record and the status with debt noted in them. It is for a caller that holds the Lease
+// outside a pass. known is the record from which debt was worked out. If atRest is false, store neither: a run, a
+// rename or a lost record must be dealt with first.
 func (r Record) OwingBackups(debt BackupDebt, known Record, shown Status) (_ Record, _ Status, atRest bool) {
 	atRest = r.id != "" && r.id == known.id && r.custody.mark.Location == known.custody.mark.Location &&
 		!r.Unfinished() && r.move == (Move{}) && shown.Number() <= r.Latest().Number
@@ -41,8 +41,8 @@ func (a *ActiveRun) MayLackState(holdsResources bool) bool {
 		r.facts.Applies == 0 && (r.review != StateRestored || r.custody.mark.Lineage == "") && !r.Destroying()
 }
 
-// BackupsListed takes the listing of the backups in folder. Unless that has succeeded and is empty,
-// the run's changes await a person.
+// BackupsListed takes the result of listing the backups in folder. If the listing failed or found any, the run's
+// changes need approval.
 func (a *ActiveRun) BackupsListed(folder string, empty bool, err error) {
 	advice := fmt.Sprintf("(restore it with %s, and approve only if the workspace is new)", a.seen.Name.command("state restore", "--from-backup --identity FILE"))
 	if err != nil {
@@ -61,7 +61,8 @@ func (r Record) BeginRestore() Record {
 	return r
 }
 
-// Unsnapshotted returns the debt of a state that has no snapshot to send, or the zero BackupDebt.
+// Unsnapshotted returns a debt of one backup if the stored state has no snapshot to send, and otherwise the zero
+// BackupDebt.
 func (r Record) Unsnapshotted() BackupDebt {
 	if !r.custody.mark.Unkept || r.Unfinished() {
 		return BackupDebt{}

@@ -15,8 +15,8 @@ func (a *ActiveRun) OwesChecks() bool {
 	return a.record.Partial() && !a.record.Destroying() && !a.partial()
 }
 
-// AwaitChecks notes that the apply has succeeded, and reports whether any checks are to come before Applied.
-// The record must then be stored first, so that a kill during them is no apply that was cut off.
+// AwaitChecks notes that the apply has succeeded, and reports whether the checks are to run now. If so, store the
+// record first, so that a kill during the checks is not mistaken for a cut-off apply.
 func (a *ActiveRun) AwaitChecks() bool {
 	r, saved := &a.record, a.beforeApply.plan
 	if r.Destroying() || r.apply.stage == unverified { // the run that follows the latter makes them

@@ -64,7 +64,8 @@ func (r Record) Decide(seen Observation, now time.Time, commanded bool) (Record,
 	}
 	d.Save = d.Save || d.Answered || noted
 
-	// An answer stays in the status for its reader, unless a person or a crash is waiting for the next run.
+	// After an answer no run starts in this pass, so that the answer can be read in the status. A run that an
+	// annotation asks for, or that recovers from a crash, starts anyway.
 	if isDue && !seen.Reassigned && (!d.Answered || request.Annotation != "" || r.Unfinished()) {
 		d.Run = &request
 	}
@@ -103,7 +104,7 @@ func (r *Record) takeDecisions(seen Observation, now time.Time, d *Decision) {
 	}
 }
 
-// noteWithoutRun keeps the record true where that takes no run, and reports whether it changed.
+// noteWithoutRun updates the parts of the record that need no run, and reports whether any changed.
 func (r *Record) noteWithoutRun(seen Observation) (changed bool) {
 	changed = r.noteLikeness(seen.Likeness)
 	// A rename must be noticed though no run has stored this: under an older release, or during a suspension.

@@ -79,7 +79,8 @@ func (r Record) AsksDecision(seen Observation) bool {
 	return len(r.plansDecided(seen)) > 0
 }
 
-// plansDecided returns the plans that such decisions name. If there are several, one name cannot be true of all.
+// plansDecided returns the plan IDs that new approve, reject and override annotations name. With more than one,
+// the single approved-by name cannot be trusted for any of them.
 func (r Record) plansDecided(seen Observation) (plans []string) {
 	for _, decision := range decisions {
 		if plan := seen.Annotations[decision]; r.asks(seen, decision) && !slices.Contains(plans, plan) {
@@ -89,7 +90,8 @@ func (r Record) plansDecided(seen Observation) (plans []string) {
 	return plans
 }
 
-// noteSignature makes the present signature a used one, and reports whether it was new.
+// noteSignature remembers the approved-by, reason and signs annotations, so that a later decision does not inherit
+// them. It reports whether the record changed.
 func (r *Record) noteSignature(seen Observation) bool {
 	is := signedIn(seen)
 	if is == r.signed || is == (signed{}) && seen.UID == "" || r.AsksDecision(seen) {
@@ -206,7 +208,8 @@ func (r *Record) reject(seen Observation, now time.Time) {
 	r.outcome, r.leaves = Outcome{Drifted, Rejected, message}, true
 }
 
-// dropWorkOn drops the repeats that were for a rejected plan. One that has yet to plan a change stays.
+// dropWorkOn drops the retries of a rejected plan. A run that is owed for a change not yet planned stays due,
+// unless the plan was a destroy or a one-off.
 func (r *Record) dropWorkOn(plan SavedPlan, now time.Time) {
 	if r.Unfinished() {
 		r.closeCrashedRun(Observation{}, now)

@@ -130,7 +130,8 @@ func (r *Record) beginDeletion(seen Observation, now time.Time) {
 
 func (r Record) destroyTime() time.Time { return r.deletion.Since.Add(r.terms.Delay) }
 
-// endDeletion takes a ConfigMap that comes after the destroy for a new workspace.
+// endDeletion handles a ConfigMap that is back, before or after the destroy: it drops the deletion and makes a run
+// due.
 func (r *Record) endDeletion(now time.Time) {
 	r.dropAllWork(now)
 	r.setGoal(converge)

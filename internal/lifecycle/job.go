@@ -28,7 +28,8 @@ type Job struct {
 	Cause string
 	// OutOfMemory is set if it has crashed because the kernel killed its container.
 	OutOfMemory bool
-	// After is the workspace's latest run when the Job was made, and Occasion identifies the workspace as it was then.
+	// After is the number of the workspace's latest run when the Job was made. Occasion identifies the ConfigMap's
+	// version and the source's revision at that time.
 	After    int
 	Occasion string
 	// Outdated is set if the settings or the template would now make another Job.
@@ -71,7 +72,8 @@ type Attempts struct {
 	// counted is the UID of the last Job among them, and occasion is that Job's.
 	counted, occasion string
 	notBefore         time.Time
-	// tried is the occasion for which it last set out to replace a Job, and replaced is that Job's UID.
+	// tried is the occasion for which this server last decided to create a Job, and replaced is the UID of the Job
+	// that existed then.
 	tried, replaced string
 }
 
@@ -105,8 +107,8 @@ func (t Attempts) Dispatch(job Job, r Record, due *Request, name Name, occasion 
 	return Attempts{tried: occasion, replaced: job.UID}, JobStep{Action: ReplaceJob}
 }
 
-// isFor reports a Job that was made for an occasion. A replica that knows another revision names it
-// otherwise, so any Job that has come since this one set out counts too.
+// isFor reports whether a Job was made for this occasion. A replica that has seen another revision computes
+// another occasion, so any Job that appeared after this server decided to create one also counts.
 func (t Attempts) isFor(job Job, occasion string) bool {
 	return job.Occasion == occasion || t.tried == occasion && job.UID != t.replaced
 }

@@ -21,11 +21,13 @@ type Entry struct {
 	Action   string `json:"action"`
 	ID       string `json:"id,omitempty"`
 	Finished bool   `json:"finished,omitempty"`
-	// Earlier is set on what an earlier apply has lost, and this one does not deal with.
+	// Earlier marks a resource that an earlier apply created, that the state lacks, and that this apply does not
+	// import.
 	Earlier bool `json:"earlier,omitempty"`
 }
 
-// Note adds an action, in place of its own start.
+// Note records an action, replacing any earlier entry for the same address and action. A finished action is kept
+// only if it is a create.
 func (j *Journal) Note(entry Entry) {
 	j.Entries = slices.DeleteFunc(j.Entries, func(e Entry) bool { return e.Address == entry.Address && e.Action == entry.Action })
 	if entry.Finished && entry.Action != "create" {
@@ -46,7 +48,8 @@ func (j Journal) without(ids map[string]string) Journal {
 	return j
 }
 
-// Own returns the journal without the finished entries that are not its own apply's, or the zero Journal if it has no others.
+// Own returns the journal without the entries that an earlier apply left and this one does not import. It returns
+// the zero Journal if no finished entry remains.
 func (j Journal) Own() Journal {
 	j.Entries = slices.DeleteFunc(slices.Clone(j.Entries), func(entry Entry) bool { return entry.Earlier })
 	if !slices.ContainsFunc(j.Entries, func(entry Entry) bool { return entry.Finished }) {

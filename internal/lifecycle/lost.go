@@ -56,8 +56,8 @@ func (r *Record) rebuild(traces Traces, seen Observation, now time.Time) {
 	}
 }
 
-// hasForgotten reports a state or a Lease that says that it is this workspace's, of which the record
-// knows nothing. A serial of 0 is the empty state that an apply stores just before it starts.
+// hasForgotten reports that the state or its Lease shows that this workspace has stored a state, while the record
+// knows of none. Serial 0 does not count: it is the empty state stored just before a first apply.
 func (r Record) hasForgotten(found State, name Name) bool {
 	unaware := r.custody.mark.Lineage == "" && r.custody.adoptions == 0 && r.custody.rebuilt.IsZero()
 	return unaware && (found.WasStored || found.Owner == name.String() && found.Serial > 0)

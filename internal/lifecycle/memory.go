@@ -5,18 +5,19 @@ import (
 	"strings"
 )
 
-// memoryMark leads, in a status, to what is known of the memory of a run that has not ended. It is kept
-// there and not in the record, since whoever knows it may not write the record.
+// memoryMark precedes the out-of-memory note in a status message. The note goes into the status because those who
+// learn of the shortage may not write the record.
 const memoryMark = "; " + string(OutOfMemory) + ": "
 
-// ShortOfMemory returns the status with what is known of that, if it still tells of the run with this number.
+// ShortOfMemory returns the status with an out-of-memory note added. Store it only if changed is true: the status
+// shows this run as under way, and had no such note.
 func (s Status) ShortOfMemory(run int, known string) (_ Status, changed bool) {
 	changed = s.Running() && s.Number() == run && !strings.Contains(s.Message, memoryMark)
 	s.Message += memoryMark + known
 	return s, changed
 }
 
-// MemoryOf returns what the status knows of that, for a run that has crashed, or "".
+// MemoryOf returns the status's out-of-memory note about a run that has crashed, or "".
 func (s Status) MemoryOf(crashed RunSummary) string {
 	if _, known, _ := strings.Cut(s.Message, memoryMark); s.Number() == crashed.Number && (s.Running() || s.Reason == JobFailed) {
 		return known
@@ -43,5 +44,5 @@ func (r RunSummary) Memory() string {
 // RunsIn notes the run's pod, whose status may tell later why it has crashed.
 func (a *ActiveRun) RunsIn(pod string) { a.record.work.Pod = pod }
 
-// Pod is that of the latest run, if it was in one.
+// Pod returns the name of the pod that made the latest run, or "" if it ran outside a cluster.
 func (r Record) Pod() string { return r.work.Pod }

@@ -250,7 +250,8 @@ func (a *ActiveRun) NoChanges(now time.Time) {
 		a.leaveRest(fmt.Sprintf("the plan (%s) has no changes", a.proposal.kind))
 		return
 	}
-	// An empty plan shows that a cut-off apply left nothing unnamed only if it wants what that one did.
+	// After a cut-off apply, an empty plan is proof that nothing is missing only if its inputs are those of that
+	// apply.
 	if r := &a.record; r.apply.stage == cutOff && differs(r.apply.journal.Aim, a.aim()) {
 		r.review = cmp.Or(r.review, Interrupted)
 	}

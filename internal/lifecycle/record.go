@@ -17,8 +17,9 @@ import (
 // KeptRuns is how many runs are remembered, with their logs.
 const KeptRuns = 20
 
-// Record is what the agent remembers of a workspace. It is a value: no method changes it in place.
-// The zero Record is that of a workspace that no agent has seen.
+// Record is what the agent remembers of a workspace. Outside this package it is a value: methods that change it
+// return a copy, and only UnmarshalJSON writes in place. The zero Record is that of a workspace that no agent has
+// seen.
 type Record struct {
 	id, writer string
 	// runs are the latest ones, oldest first, and work is what the last of them was started for.
@@ -36,7 +37,8 @@ type Record struct {
 	approval, override string
 	ledger             ledger
 	signed             signed
-	// contested is an approval whose name may have come with a decision about another plan.
+	// contested is the digest of an approval that was seen together with a decision about another plan. The
+	// approved-by name could belong to either, so the approval is recorded without it.
 	contested string
 	rejection rejection
 	// leaves is set while the only changes left are those that a person chose to leave.
@@ -44,7 +46,8 @@ type Record struct {
 	audit  audit
 
 	apply lastApply
-	// unchecked identifies what that apply has brought about, until its checks have passed.
+	// unchecked is a digest of the inputs and the state after the latest apply. It is cleared once the checks that
+	// follow the apply have passed.
 	unchecked string
 	tries     tries
 	// review is why the next changes await a person although no apply was cut off. An empty plan does not
@@ -101,7 +104,7 @@ type work struct {
 	Pod        string `json:"pod,omitempty"`
 }
 
-// Facts are what runs have found out. No decision to apply rests on them.
+// Facts are what runs have found out, as opposed to what people have asked for or approved.
 type Facts struct {
 	// Observed is what the last run that ended had read.
 	Observed Observed `json:"observed,omitzero"`
@@ -113,7 +116,7 @@ type Facts struct {
 	Sensitive []string `json:"sensitive,omitempty"`
 	// ForgeProblem is why pull requests are not followed. It is redacted.
 	ForgeProblem string `json:"forgeProblem,omitempty"`
-	// Backup is what the last try has left owed.
+	// Backup describes the snapshots that the last attempt could not back up.
 	Backup BackupDebt `json:"backup,omitzero"`
 	// HadKeys reports that the ConfigMap held keys, so that it is missed if it goes.
 	HadKeys bool `json:"hadKeys,omitempty"`

@@ -19,8 +19,8 @@ func (a *ActiveRun) imported() []Entry {
 	})
 }
 
-// inherited is what an apply's journal starts with: what it imports, until the state has that, and for a
-// partial apply all else that is lost, since nobody has given that up.
+// inherited returns the entries that an apply's journal starts with: the lost resources that its plan imports. A
+// partial apply also keeps the other lost resources, since nobody has agreed to forget them.
 func (a *ActiveRun) inherited() (entries []Entry) {
 	imported := a.imported()
 	for _, entry := range a.record.Lost() {

@@ -128,7 +128,8 @@ func (a *ActiveRun) AppliedRevision() string {
 	return a.record.facts.AppliedRevision
 }
 
-// Unhindered notes that nothing is known to hold such a plan, so that the status need not say Planning.
+// Unhindered shows the run as Applying from its start. It is for an approved plan that no window or other
+// workspace is known to hold back.
 func (a *ActiveRun) Unhindered() {
 	a.record.outcome = Outcome{Applying, Reason(a.request.Trigger), fmt.Sprintf("plan %s is approved, and is checked once more before it is applied", a.record.plan.ID)}
 }
@@ -339,8 +340,8 @@ func (a *ActiveRun) finalOutcome(failure *Failure) Outcome {
 	return outcome
 }
 
-// observed is what the run has dealt with. One that never learnt its revision leaves the last, unless
-// it was cancelled: see AwaitsRevision.
+// observed returns the inputs that the run has dealt with. A run that never learnt the source's revision keeps the
+// previous one, unless it was cancelled: see AwaitsRevision.
 func (a *ActiveRun) observed(outcome Outcome) Observed {
 	observed := a.record.work.Observed
 	if a.seen.Source != "" && outcome.Reason != Cancelled {
@@ -376,7 +377,8 @@ func (a *ActiveRun) countFailure(now time.Time) {
 	}
 }
 
-// IsNews is false of a run that has ended and left the workspace as it stood.
+// IsNews reports whether the ended run applied something, or changed the phase, the reason of a failure, the saved
+// plan or the drift. A superseded run is never news.
 func (a *ActiveRun) IsNews() bool {
 	was, is := a.before, a.record
 	planID := func(r Record) string { return cmp.Or(r.plan, &SavedPlan{}).ID }

@@ -9,7 +9,7 @@ type Scope struct {
 	Whole string `json:"whole,omitempty"`
 }
 
-// Subset is source.Subset.
+// Subset names the modules, paths and patterns of a source that a workspace reads. It mirrors source.Subset.
 type Subset struct {
 	Modules  []string `json:"modules,omitempty"`
 	Paths    []string `json:"paths,omitempty"`

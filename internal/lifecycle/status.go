@@ -106,8 +106,8 @@ func (s Status) AwaitsStart() bool {
 	return s.Reason == Queued || s.Reason == JobPending || s.Reason == JobFailed || s.Reason == Locked && s.Phase == Waiting
 }
 
-// Showing returns the status with an outcome that is not in the record, whose view is given. allowed
-// is false if the status must stay as it is.
+// Showing returns the status to store in order to show an outcome that is not in the record. view is the record's
+// Status. allowed is false if nothing should be written.
 func (s Status) Showing(outcome Outcome, view Status) (shown Status, allowed bool) {
 	// Another agent may have moved on. Or the record is lost, and needs the status to be rebuilt from.
 	ahead := s.Number() > view.Number()

@@ -44,16 +44,17 @@ type Consent struct {
 	Doubt string
 	// Unrestored is why a first apply may create what a state in the backups has.
 	Unrestored string
-	// Recovers is the Proposal's.
+	// Recovers is set if tfagent has added imports of lost resources to the plan, or had to leave one out for now.
 	Recovers bool
 	// Rejected is set if a person has declined exactly this plan, and Declined if any of the same inputs.
 	Rejected, Declined bool
-	// FailedApplies counts those of the same inputs, and ReplacesAgain reports -replace flags that have had one.
+	// FailedApplies counts the failed applies of the same inputs. ReplacesAgain is set if an apply has already started
+	// with the same -replace flags.
 	FailedApplies int
 	ReplacesAgain bool
 	// PlanOnly reports a run that was asked only to plan.
 	PlanOnly bool
-	// Review is set if the record cannot vouch for the state, to why.
+	// Review is why the changes need approval because the state is in doubt, or empty.
 	Review Reason
 }
 

@@ -47,7 +47,7 @@ func (r *Record) cancel(seen Observation, now time.Time, commanded bool) bool {
 	}
 	// After a run that was superseded, the work that goes on is the change that superseded it.
 	namesDueRun := number == latest+1 || r.isLatestWork(number) && (seen.AwaitsStart || r.Latest().Outcome.Reason == Superseded)
-	// The run that was due may be held again by now. It would still be this work's next.
+	// A cancel of the next run also cancels the pending retry or approved plan that the run would have taken up.
 	if stage := r.Stage(); number == latest+1 && (stage == StagePending || stage == StageApproved) {
 		number = latest
 	}
@@ -123,7 +123,7 @@ func (r Record) AwaitsRevision() bool {
 	return r.Latest().Outcome.Reason == Cancelled && r.facts.Source != "" && r.facts.Observed.Revision == ""
 }
 
-// restsCancelled reports that the latest run, or its repeat, was cancelled.
+// restsCancelled reports an idle workspace whose latest run, or the retry of that run, was cancelled.
 func (r Record) restsCancelled() bool {
 	latest := r.Latest().Outcome
 	wasToBeRepeated := latest.Phase == Waiting || latest.Phase == Failed && latest.Reason.Retried()
@@ -197,7 +197,8 @@ func (e *CancelError) Error() string { return cancelledMessage(e.run) }
 // lateProblem is a problem of the workspace that came about during its run.
 type lateProblem struct{ error }
 
-// late marks a problem that is not retried, so that End lets its cure count as a change.
+// late wraps an InvalidSpec problem that appeared during a run. Such a failure is not retried, so End forgets the
+// files that the run read, and restoring them then starts a new run.
 func late(problem error) error {
 	if failure, isFailure := errors.AsType[*Failure](problem); isFailure && failure.Reason == InvalidSpec {
 		return &Failure{InvalidSpec, lateProblem{problem}}

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// journalRate bounds the writes of the journal in a second. One counts once more for each longJournal
-	// entries, up to mostJournalCost, which is also that of a retry.
+	// journalRate is the most journal writes in a second. A write costs one more for each longJournal entries, up to
+	// mostJournalCost. A retry always costs mostJournalCost.
 	journalRate, longJournal, mostJournalCost = 12, 100, 3
 	// stoppedReadTimeout bounds reading the state back after the run was told to stop.
 	stoppedReadTimeout = 10 * time.Second
@@ -75,7 +75,7 @@ func (r *run) checkAgain(ctx context.Context, ready ready) error {
 	})
 }
 
-// confirmWhenReady leaves the last check for last, since what comes before an apply can take long.
+// confirmWhenReady runs the hooks that precede an apply and then confirms the plan, since the hooks can take long.
 func (r *run) confirmWhenReady(ctx context.Context, ready ready, plan pipeline.Plan) error {
 	confirm := func() (bool, error) {
 		err := r.confirm(ctx, ready, plan)

@@ -35,7 +35,8 @@ func (i *Interrupter) Stuck() bool {
 	return overdue != 0 && time.Now().Unix() > overdue
 }
 
-// follow gives the record by which to judge. Once it returns, no judgement by an earlier one can stop the run.
+// follow sets the record that annotations are checked against. Once it returns, no check against an earlier record
+// can stop the run.
 func (i *Interrupter) follow(record lifecycle.Record) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -88,7 +88,7 @@ func (l *Leases) acquire(ctx context.Context, location lifecycle.Location, recor
 	}
 }
 
-// With calls work while holding a location's Lease, for one who reads and writes no record under it.
+// With calls work while holding a location's Lease. Unlike Workspace.WithLease, it does not read the record.
 func (l *Leases) With(ctx context.Context, location lifecycle.Location, patience time.Duration, work func(*statestore.Lock) error) error {
 	lock, err := l.acquire(ctx, location, lifecycle.Record{}, patience)
 	if err != nil {

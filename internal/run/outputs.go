@@ -45,7 +45,8 @@ func (r *run) showOutputs(ctx context.Context, set outputs.Set) {
 	}
 }
 
-// hideOutputs is for a run that publishes none. Its plan may still have made one of them sensitive.
+// hideOutputs rewrites the web page's redacted copy of the outputs in a run that publishes none, since its plan
+// may have made one of them sensitive.
 func (r *run) hideOutputs(ctx context.Context, set outputs.Set) {
 	if len(set) > 0 {
 		r.showOutputs(ctx, set)

@@ -37,7 +37,8 @@ func (r *run) storeSecrets(ctx context.Context, s *secrets) {
 	s.changed = false
 }
 
-// noteState is note for the state that the run starts from.
+// noteState notes the secrets in the state that the run starts from. If more than pruneAbove are remembered, it
+// first forgets those that this state lacks.
 func (s *secrets) noteState(state []byte) {
 	if len(s.found) > pruneAbove {
 		kept := occurring(s.found, state)

@@ -13,8 +13,8 @@ import (
 	"github.com/tfagent/tfagent/statestore"
 )
 
-// After an engine's StopTimeout, each part of the clean-up has until this much later. With the
-// defaults the last ends within a pod's usual grace period of 30 s.
+// Deadlines for saving the state, writing the record and freeing the Lease, counted from the end of the engine's
+// StopTimeout. With the defaults the last falls within a pod's usual grace period of 30 s.
 const (
 	saveMargin    = 2500 * time.Millisecond
 	recordMargin  = 3500 * time.Millisecond

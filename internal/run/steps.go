@@ -65,8 +65,8 @@ func (r *run) carryOut(ctx context.Context, config pipeline.Configuration, dir *
 	return r.publishOutputs(ctx, outputs)
 }
 
-// afterFailure is not for a run that a person, a signal or another holder has ended. One that has run out
-// of time or memory gets a few seconds for it.
+// afterFailure runs the failure hooks. It skips them if the run was superseded, suspended, cancelled, signalled or
+// lost its Lease. After a timeout or a memory stop they get a few seconds.
 func (r *run) afterFailure(ctx context.Context, config pipeline.Configuration, err error) {
 	const afterStop = 10 * time.Second
 	reason, stopped := explain.Reason(err), ctx.Err() != nil

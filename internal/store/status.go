@@ -62,9 +62,8 @@ func (s *Status) Save(ctx context.Context, status lifecycle.Status) (err error) 
 	return err
 }
 
-// ShowWithoutLease puts an outcome in the status and not in the record, whose view is given. It gives
-// way to any other writer. It returns the outcome that it replaced, and false if it wrote nothing, so
-// of several replicas only one has news to tell.
+// ShowWithoutLease writes an outcome to the status only. view is the record's Status. If another writer comes
+// first it writes nothing, so only one of several replicas sees written. was is the outcome that it replaced.
 func (s Store) ShowWithoutLease(ctx context.Context, view lifecycle.Status, outcome lifecycle.Outcome) (was lifecycle.Outcome, written bool, err error) {
 	return s.amendStatus(ctx, func(current lifecycle.Status) (lifecycle.Status, bool) { return current.Showing(outcome, view) })
 }

@@ -122,7 +122,8 @@ func (s *Server) Notice(name string, configMap *corev1.ConfigMap) {
 	})
 }
 
-// Expire sees to it that a workspace's answers are kept up from now on. It does not block.
+// Expire processes a workspace's expired preview answers, and schedules itself for the next expiry. It does not
+// block.
 func (s *Server) Expire(name string) {
 	s.spawn(func() {
 		next, err := preview.Desk{Env: s.env}.Expire(s.ctx, name)

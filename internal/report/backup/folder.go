@@ -61,7 +61,7 @@ func (f *Folder) Destination() string {
 	return digest.Text(strings.TrimSuffix(f.settings.Endpoint, "/"), f.String(), f.Keys())
 }
 
-// Keys is that of the backups which are sent now.
+// Keys returns the short digest of the current recipients, which is part of each new backup's name.
 func (f *Folder) Keys() string { return keysOf(f.settings.Recipients) }
 
 // Caller says whose credentials a Folder uses.
@@ -142,7 +142,8 @@ func answerTo(err error) minio.ErrorResponse {
 	return answer
 }
 
-// RulesOutWriting reports a failed listing that shows more than a credential without that right, or a store that is out of reach from here.
+// RulesOutWriting reports whether a failed listing shows that uploads would fail too. A denied listing, throttling
+// and an unreachable store do not show that.
 func RulesOutWriting(err error) bool {
 	answer := answerTo(err)
 	return errors.Is(err, http.ErrSchemeMismatch) || answer.StatusCode/100 == 4 && answer.Code != minio.AccessDenied && answer.StatusCode != http.StatusTooManyRequests

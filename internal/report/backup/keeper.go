@@ -83,7 +83,8 @@ func (k Keeper) send(ctx context.Context, settings workspace.Backup, record life
 
 var errRunUnderWay = errors.New("the record is not at rest")
 
-// note gives way to any holder of the Lease, whose own backup follows.
+// note stores debt in the record and the status, if it has changed. It fails rather than wait for the Lease, since
+// the holder tries the backup again afterwards.
 func (k Keeper) note(ctx context.Context, debt lifecycle.BackupDebt, known lifecycle.Record) error {
 	if known.Facts().Backup.Equal(debt) {
 		return nil

@@ -240,7 +240,8 @@ func (g *Guard) act(reading Reading, now time.Time) {
 		largest.stopped = true
 		largest.stop(&Error{Container: reading, Engine: largest.total, Runs: len(g.runs)})
 	}
-	// If that is a provider or a provisioner, the engine lives to write its state. One that holds next to nothing is not worth that.
+	// Kill only the largest process: if it is a provider or a provisioner, the engine survives to write its state. A
+	// command that holds under 2% of the limit is spared.
 	if victim := largest.largest; desperate && victim.family.total*100 >= reading.Limit*(100-lastResort) {
 		victim.killed, g.nextKill = true, now.Add(afterKill)
 		g.kill(victim.family.largest)
