@@ -11,13 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/go-version"
 
 	"github.com/tfagent/tfagent/internal/engine/release"
+	"github.com/tfagent/tfagent/internal/system/turns"
 	"github.com/tfagent/tfagent/internal/text/digest"
 	"github.com/tfagent/tfagent/workspace"
 )
@@ -143,13 +143,16 @@ func (i Installer) Probe(ctx context.Context, name workspace.EngineName) {
 	}
 }
 
-// asking makes a caller wait for the answer that another is getting.
-var asking sync.Mutex
+// asking makes a caller wait for the answer that another is getting from the same program.
+var asking turns.Keyed
 
 // versionOf remembers each file's version, since asking costs as much as a small plan.
 func (i Installer) versionOf(ctx context.Context, p product, path string) (*version.Version, error) {
-	asking.Lock()
-	defer asking.Unlock()
+	done, err := asking.Take(ctx, path, 1)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err

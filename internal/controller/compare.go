@@ -10,6 +10,7 @@ import (
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/run"
+	"github.com/tfagent/tfagent/internal/system/turns"
 )
 
 // comparer finds out in the background whether new revisions concern workspaces, so that a slow fetch holds no worker.
@@ -18,15 +19,8 @@ type comparer struct {
 	options pipeline.Options
 	wake    func(workspace string)
 	working sync.WaitGroup
-
-	mu sync.Mutex
 	// turns bounds the comparisons of each source apart, so that one that hangs stops no other.
-	turns map[string]*turns
-}
-
-type turns struct {
-	taken chan struct{}
-	users int
+	turns turns.Keyed
 }
 
 // comparisonsAtOnce is for one source.
@@ -47,34 +41,14 @@ func (c *comparer) start(s *served, scope lifecycle.Scope) comparison {
 	c.working.Go(func() {
 		defer cancel()
 		var sum string
-		c.inTurn(ctx, seen.Source, func() {
+		if release, err := c.turns.Take(ctx, seen.Source, comparisonsAtOnce); err == nil {
 			sum, _ = pipeline.Compare(ctx, c.options, spec, started.revision, scope) // the run that follows reports a failure
-		})
+			release()
+		}
 		started.digest.Store(&sum)
 		c.wake(name)
 	})
 	return started
-}
-
-func (c *comparer) inTurn(ctx context.Context, source string, work func()) {
-	c.mu.Lock()
-	if c.turns[source] == nil {
-		c.turns[source] = &turns{taken: make(chan struct{}, comparisonsAtOnce)}
-	}
-	t := c.turns[source]
-	t.users++
-	c.mu.Unlock()
-	select {
-	case t.taken <- struct{}{}:
-		work()
-		<-t.taken
-	case <-ctx.Done():
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if t.users--; t.users == 0 {
-		delete(c.turns, source)
-	}
 }
 
 // compare puts into the observation whether a new revision has the workspace's inputs, or sets about finding that out.

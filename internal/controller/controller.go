@@ -124,7 +124,7 @@ func Serve(ctx context.Context, env *run.Environment, options Options) error {
 // start starts the watches, and returns once they have caught up.
 func (c *controller) start(ctx context.Context) error {
 	c.poller, c.executor = poll.New(ctx, c.inputChanged), local{c.options.Disk}
-	c.comparer = &comparer{ctx: ctx, options: c.env.Pipeline, wake: c.queue.Add, turns: map[string]*turns{}}
+	c.comparer = &comparer{ctx: ctx, options: c.env.Pipeline, wake: c.queue.Add}
 	err := c.watch(ctx)
 	if err == nil && c.options.Jobs != nil {
 		c.executor, err = newDispatcher(ctx, c)

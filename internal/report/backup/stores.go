@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/tfagent/tfagent/internal/system/turns"
 )
 
 const (
@@ -19,43 +21,33 @@ var errSilent = errors.New("the store has just failed to answer in time (check t
 // Stores has the backups to each store take turns, so that one which hangs holds up no other, and each
 // of its own workspaces soon learns of it. The zero Stores is ready.
 type Stores struct {
-	mu     sync.Mutex
-	queues map[string]*queue
-}
+	turns turns.Keyed
 
-type queue struct {
-	turns       chan struct{}
-	silentUntil time.Time
+	mu          sync.Mutex
+	silentUntil map[string]time.Time
 }
 
 // inTurn calls send, unless the store has just been silent.
 func (s *Stores) inTurn(ctx context.Context, endpoint string, send func() error) error {
+	release, err := s.turns.Take(ctx, endpoint, atOnce)
+	if err != nil {
+		return err
+	}
+	defer release()
 	s.mu.Lock()
-	if s.queues == nil {
-		s.queues = map[string]*queue{}
-	}
-	if s.queues[endpoint] == nil {
-		s.queues[endpoint] = &queue{turns: make(chan struct{}, atOnce)}
-	}
-	q := s.queues[endpoint]
-	s.mu.Unlock()
-	select {
-	case q.turns <- struct{}{}:
-		defer func() { <-q.turns }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	s.mu.Lock()
-	silent := time.Now().Before(q.silentUntil)
+	silent := time.Now().Before(s.silentUntil[endpoint])
 	s.mu.Unlock()
 	if silent {
 		return errSilent
 	}
-	err := send()
+	err = send()
 	if _, refused := errors.AsType[*refusal](err); refused && errors.Is(err, context.DeadlineExceeded) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		q.silentUntil = time.Now().Add(silentFor)
+		if s.silentUntil == nil {
+			s.silentUntil = map[string]time.Time{}
+		}
+		s.silentUntil[endpoint] = time.Now().Add(silentFor)
 	}
 	return err
 }
