@@ -39,7 +39,7 @@ A workspace.yaml beside a root module gives its other settings.`,
 	flags.StringVar(&repository.Ref, "git-ref", "", "with --discover: a branch, a tag or a commit (default: the repository's default branch)")
 	flags.StringVar(&repository.SecretName, "git-secret", "", "with --discover: the Secret with the repository's credential")
 	flags.StringArrayVar(&discovery.Exclude, "exclude", nil, "with --discover: a pattern of folders to leave out, from the top of the repository")
-	command.Args = func(command *cobra.Command, arguments []string) error {
+	command.Args = withEnv(func(command *cobra.Command, arguments []string) error {
 		switch {
 		case !*discover && (*repository != workspace.GitSource{} || len(discovery.Exclude) > 0):
 			return errors.New("--git-url, --git-ref, --git-secret and --exclude go with --discover: for one workspace, set source in workspace.yaml")
@@ -53,7 +53,7 @@ A workspace.yaml beside a root module gives its other settings.`,
 			return errors.New("--discover makes workspaces for the server of a fleet, so it takes no --image and no other --mode")
 		}
 		return takes(command, arguments)
-	}
+	})
 	command.RunE = func(command *cobra.Command, arguments []string) (err error) {
 		request.Namespace = o.agent.Namespace
 		var result scaffold.Result

@@ -18,6 +18,7 @@ import (
 	"github.com/tfagent/tfagent/internal/pipeline"
 	"github.com/tfagent/tfagent/internal/preview"
 	"github.com/tfagent/tfagent/internal/source"
+	"github.com/tfagent/tfagent/internal/system/memory"
 	"github.com/tfagent/tfagent/internal/text/gz"
 	"github.com/tfagent/tfagent/internal/text/logs"
 	"github.com/tfagent/tfagent/internal/text/names"
@@ -169,5 +170,6 @@ func (o *options) carryOutOrder(command *cobra.Command, name, id string) error {
 	if err != nil {
 		return err
 	}
+	env.Pipeline.Memory = memory.NewGuard(cmp.Or(o.agent.MemoryThreshold, memory.DefaultThreshold))
 	return env.CarryOut(command.Context(), name, id)
 }

@@ -71,7 +71,7 @@ func (f *restoreFlags) check(command *cobra.Command, arguments []string) error {
 	case !f.all && len(arguments) == 0:
 		return errors.New("NAME is missing; --all --from-backup takes every workspace")
 	case !f.fromBackup && len(arguments) == 1:
-		return errors.New("SERIAL is missing; --from-backup takes the newest backup")
+		return errors.New("SERIAL is missing: `tfagent state history NAME` lists them, and --from-backup takes the newest backup")
 	}
 	return takes(command, arguments)
 }
@@ -103,7 +103,7 @@ that SERIAL names, into any cluster that has the workspace's ConfigMap. The next
 		}
 		choice.Backup = strings.Join(arguments[1:], "")
 		return stored(command)(a.RestoreBackup(ctx, arguments[0], choice))
-	}).Args = f.check
+	}).Args = withEnv(f.check)
 	return command
 }
 
@@ -141,7 +141,7 @@ func restoreAll(ctx context.Context, command *cobra.Command, a *agent.Agent, cho
 		_, _ = fmt.Fprintf(command.OutOrStdout(), "%s: %s\n", name, logs.Printable(result)) // the restore matters more than its report
 	}
 	if len(failed) > 0 {
-		return fmt.Errorf("these are not restored: %s; mend the cause and repeat the command", lifecycle.Some(failed))
+		return fmt.Errorf("these are not restored: %s; fix the cause and repeat the command", lifecycle.Some(failed))
 	} else if backedUp == 0 {
 		return errors.New("no workspace of this namespace has a backup: create their ConfigMaps first, and check -n and --from-namespace")
 	}

@@ -96,6 +96,11 @@ func flagsFromEnv(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
+// withEnv is for a check of the arguments that looks at flags. Cobra makes it before they get their variables.
+func withEnv(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return cobra.MatchAll(func(command *cobra.Command, _ []string) error { return flagsFromEnv(command.Flags()) }, check)
+}
+
 // takes checks a command's arguments against its usage line, where optional ones are in brackets.
 func takes(command *cobra.Command, arguments []string) error {
 	wanted := strings.Fields(command.Use)[1:]
