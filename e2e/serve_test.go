@@ -345,3 +345,16 @@ func TestASidecarFreesALeaseThatWasLeftAfterItsRunHadEnded(t *testing.T) {
 	testenv.Equal(t, "the run", w.status().Run, "1")
 	testenv.Equal(t, "the answer", w.ask("run", "despite the folder").Reason, lifecycle.OutputsFailed)
 }
+
+func TestReadinessFollowsADestroyByAnotherProcessThoughThereAreNoOutputs(t *testing.T) {
+	w, address := newWorld(t), testenv.FreeAddress(t)
+	w.put(automatic, marks("a"))
+	w.run(0)
+	server := w.newPod().serve("--listen", address)
+	awaitProbe(t, address, "/readyz", http.StatusOK)
+	server.signal(syscall.SIGSTOP)
+	w.annotate("destroy", "1")
+	w.approve(w.plan())
+	server.signal(syscall.SIGCONT)
+	awaitProbe(t, address, "/readyz", http.StatusServiceUnavailable)
+}

@@ -110,7 +110,11 @@ func (o *Outputs) toFiles(set outputs.Set, record lifecycle.Record) error {
 // ServeStored publishes, as files, the outputs of a run that another process made.
 func (o *Outputs) ServeStored(ctx context.Context, record lifecycle.Record, log *slog.Logger) error {
 	stored := record.Facts().Outputs
-	if stored.Digest == "" || stored.Digest == o.published {
+	switch stored.Digest {
+	case "":
+		return nil
+	case o.published: // with no outputs, a destroy leaves the digest as it is
+		o.ready.Store(!record.Destroyed())
 		return nil
 	}
 	if o.dir == "" {

@@ -17,14 +17,20 @@ const pruneAbove = 100
 type secrets struct {
 	// found have been seen there, in this run or an earlier one. unseen are this run's other values.
 	found, unseen []string
-	changed       bool
+	// current are all of this run's values.
+	current []string
+	changed bool
 }
 
 func (r *run) recallSecrets(ctx context.Context, config pipeline.Configuration) (*secrets, error) {
 	found, err := r.workspace.Store.Secrets(ctx)
 	r.console.Redactor.Add(found...)
 	current := slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Source.Spec.Secrets(), config.Secrets))))
-	return &secrets{found: found, unseen: slices.DeleteFunc(current, func(value string) bool { return slices.Contains(found, value) })}, err
+	return &secrets{found: found, unseen: without(current, found), current: current}, err
+}
+
+func without(values, known []string) []string {
+	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return slices.Contains(known, value) })
 }
 
 func (r *run) storeSecrets(ctx context.Context, s *secrets) {
@@ -43,7 +49,7 @@ func (s *secrets) noteState(state []byte) {
 	if len(s.found) > pruneAbove {
 		kept := occurring(s.found, state)
 		s.changed = len(kept) < len(s.found)
-		s.found = kept
+		s.found, s.unseen = kept, without(s.current, kept)
 	}
 	s.note(state)
 }

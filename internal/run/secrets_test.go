@@ -40,9 +40,11 @@ func TestOldSecretsStayUntilThereAreTooManyAndThenOnlyThoseInTheState(t *testing
 	few.noteState(state)
 	testenv.Equal(t, "what is kept of a few", fmt.Sprint(few.changed, len(few.found)), fmt.Sprint(false, pruneAbove))
 
-	many := &secrets{found: someSecrets(pruneAbove + 1), unseen: []string{"brand-new-value"}}
+	many := &secrets{found: someSecrets(pruneAbove + 1), current: []string{"brand-new-value", "canary-008-end"}}
 	many.noteState(state)
 	testenv.Equal(t, "what is kept of many", fmt.Sprint(many.changed, many.found), "true [canary-007-end brand-new-value]")
+	many.note([]byte("canary-008-end"))
+	testenv.Contains(t, fmt.Sprint(many.found), "canary-008-end")
 
 	inUse := &secrets{found: someSecrets(pruneAbove + 1)}
 	inUse.noteState([]byte(strings.Join(inUse.found, " ")))

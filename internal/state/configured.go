@@ -1,12 +1,14 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/tfagent/tfagent/internal/lifecycle"
 	"github.com/tfagent/tfagent/internal/pipeline"
+	"github.com/tfagent/tfagent/internal/text/redact"
 	"github.com/tfagent/tfagent/internal/tf/tfstate"
 	"github.com/tfagent/tfagent/runner"
 )
@@ -52,21 +54,30 @@ func (c *configured) Reread(ctx context.Context, prepared pipeline.Prepared) (Re
 }
 
 func pull(ctx context.Context, prepared pipeline.Prepared, location lifecycle.Location) (Reading, error) {
-	reading := Reading{State: lifecycle.State{Location: location}}
 	data, err := prepared.Runner.PullState(ctx)
 	if err != nil {
-		return reading, err
+		return Reading{State: lifecycle.State{Location: location}}, err
 	}
+	return readPulled(data, location, prepared.Console.Redactor)
+}
+
+func readPulled(data []byte, location lifecycle.Location, redactor *redact.Redactor) (Reading, error) {
+	reading := Reading{State: lifecycle.State{Location: location}}
 	// With no state, some backends print nothing and some an empty one with a lineage made up on the spot.
+	if len(bytes.TrimSpace(data)) == 0 {
+		return reading, nil
+	}
 	header, err := tfstate.ParseHeader(data)
-	if err != nil || header.Empty && header.Serial == 0 {
+	if err != nil {
+		return reading, fmt.Errorf("what the engine has pulled from %s is %w", location, err)
+	} else if header.Empty && header.Serial == 0 {
 		return reading, nil
 	}
 	found := &reading.State
 	found.Exists, found.Lineage, found.Serial, found.Size = true, header.Lineage, header.Serial, len(data)
 	found.Digest, found.Content = fmt.Sprintf("%s/%d", header.Lineage, header.Serial), tfstate.ContentDigest(data)
 	reading.JSON = data
-	reading.Content, err = learnSecrets(data, prepared.Console.Redactor)
+	reading.Content, err = learnSecrets(data, redactor)
 	return reading, err
 }
 

@@ -83,7 +83,9 @@ func attachFile(ctx context.Context, prepared pipeline.Prepared, stored lifecycl
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return Reading{}, err
 	}
-	if data == nil {
+	if data == nil && stored.Exists { // an empty state in its place would create everything again
+		return Reading{}, lifecycle.Fail(lifecycle.InternalError, "the state was given to an engine twice without being loaded again")
+	} else if data == nil {
 		return Reading{State: stored}, seed(ctx, prepared)
 	}
 	if err := os.WriteFile(path, data, 0o600); err != nil {

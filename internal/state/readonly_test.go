@@ -108,7 +108,7 @@ func TestNothingIsAppliedToAReadOnlyState(t *testing.T) {
 	attach(t, backend, prepared)
 	_, fenced := backend.Fence(t.Context(), prepared)
 	_, reread := backend.Reread(t.Context(), prepared)
-	for _, err := range []error{fenced, prepared.Apply(t.Context(), backend, &pipeline.Progress{}).Err, reread} {
+	for _, err := range []error{fenced, backend.Track(prepared, func(func()) { t.Error("the engine was started") }), reread} {
 		if !errors.Is(err, state.ErrReadOnly) {
 			t.Errorf("got %v, want ErrReadOnly", err)
 		}
