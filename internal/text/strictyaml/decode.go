@@ -13,6 +13,7 @@ import (
 	"io"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,6 +36,8 @@ type Document struct {
 	file     string
 	lines    map[string]int
 	problems []error
+	// outer are the fields of the mappings around the one that is being decoded.
+	outer []string
 }
 
 // Decode fills the struct that into points to. Problems are reported by Err.
@@ -81,6 +84,9 @@ func explainSyntax(data []byte, err error) error {
 		if bytes.Contains(data, []byte(known.text)) {
 			return fmt.Errorf("%w: %s", err, known.fix)
 		}
+	}
+	if text := err.Error(); strings.Contains(text, "did not find expected") || strings.Contains(text, "mapping values are not allowed") {
+		return fmt.Errorf("%w: check the indentation and the quotes from that line on", err)
 	}
 	return err
 }
@@ -212,6 +218,8 @@ func (d *Document) decodeStruct(node *yaml.Node, into reflect.Value, path string
 			d.checkKnown(entry.Key, names, path)
 		}
 	}
+	defer func(outer []string) { d.outer = outer }(d.outer)
+	d.outer = slices.Concat(d.outer, names)
 	known := len(d.problems) == problems // a mistyped name need not be reported as missing too
 	for i, name := range names {
 		tag, before := into.Type().Field(i).Tag, len(d.problems)
@@ -227,6 +235,8 @@ func (d *Document) checkKnown(key *yaml.Node, names []string, path string) {
 	d.lines[path] = key.Line
 	switch nearest := Nearest(key.Value, names); {
 	case nearest == key.Value:
+	case slices.Contains(d.outer, key.Value):
+		d.Problem(path, "unknown field here, but known further out: indent it less, or use one of %s", strings.Join(names, ", "))
 	case levenshtein.Similarity(strings.ToLower(key.Value), strings.ToLower(nearest), nil) >= 0.5:
 		d.Problem(path, "unknown field; did you mean %q?", nearest)
 	default:
