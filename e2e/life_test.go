@@ -162,6 +162,23 @@ func TestADeletionThatIsInDoubtDestroysNothing(t *testing.T) {
 	w.wantThings(3)
 }
 
+func TestAWorkspaceIsRenamedAfterItsFolderHasMoved(t *testing.T) {
+	w, repository := newWorld(t), testenv.NewRepository(t, t.TempDir())
+	at := func(path string) string {
+		return automatic + fmt.Sprintf("source: {git: {url: %q}, path: %s}", "file://"+repository.Dir, path)
+	}
+	repository.Commit(files{"net/main.tf": marks("a")})
+	w.put(at("net"), "")
+	w.run(0)
+	repository.Git("mv", "net", "core")
+	repository.Commit(nil)
+	w.tfagent(0, "rename", "net", "core")
+	core := w.named("core")
+	core.put(at("core"), "")
+	core.run(0)
+	core.wantStatus(lifecycle.InSync, lifecycle.NoChanges)
+}
+
 func TestADestroyWorksAfterItsFolderHasLeftTheRepository(t *testing.T) {
 	w, repository := newWorld(t), testenv.NewRepository(t, t.TempDir())
 	repository.Commit(files{"envs/old/main.tf": marks("a"), "README.md": "infra"})

@@ -219,7 +219,7 @@ func TestAUnitKeepsItsRemoteStateAndPreventDestroyHolds(t *testing.T) {
 func TestWhatWouldTakeAUnitOutOfOurHandsIsRefused(t *testing.T) {
 	w := newWorld(t).withTerragrunt()
 	for unit, message := range map[string]string{
-		`inputs = { v = nothing }`: "terragrunt.hcl",
+		`inputs = { v = nothing }`: "Terragrunt failed: ./terragrunt.hcl:2",
 		`download_dir = "` + filepath.Join(t.TempDir(), "elsewhere") + `"`:                                    "remove download_dir",
 		`exclude { if = true; actions = ["all"]; no_run = true }`:                                             "exclude",
 		`terraform { extra_arguments "x" { commands = ["plan"]; arguments = ["-target=terraform_data.a"] } }`: "tfagent plan --target",
@@ -230,6 +230,8 @@ func TestWhatWouldTakeAUnitOutOfOurHandsIsRefused(t *testing.T) {
 		testenv.Equal(t, "the phase with "+unit, w.status().Phase, lifecycle.Failed)
 		testenv.Contains(t, w.status().Message, message)
 	}
+	w.put("terragrunt: {}\nhooks: [{name: smoke, stage: AfterApply, command: [../smoke.sh]}]", value("one"), files{"terragrunt.hcl": ""})
+	w.doctor(0).want("source", "Warning HookFailed", "the hook smoke cannot run ../smoke.sh", "$TFAGENT_UNIT_DIR")
 	w.put(automatic, "", files{"terragrunt.hcl": ""})
 	w.run(4)
 	w.wantStatus(lifecycle.Failed, lifecycle.InvalidSpec, "add `terragrunt: {}`")
@@ -259,10 +261,11 @@ func TestAUnitsHookPrintsNoSecretInputAndAWarmServerAsksItsCommandsAgain(t *test
 	asks := fmt.Sprintf(`run_cmd("--terragrunt-quiet", "cat", %q)`, filepath.Join(w.cloud, "answer"))
 	answer("canary-in-an-input")
 	w.put(automatic+"terragrunt: {}", `variable "v" { sensitive = true }`, files{
-		"terragrunt.hcl": "inputs = { v = " + asks + " }\nterraform {\n" + unitHook("before", "tell", "plan", "echo $TF_VAR_v; false") + "}\n",
+		"terragrunt.hcl": "inputs = { v = " + asks + " }\nterraform {\n" + unitHook("before", "tell", "plan", "echo $TF_VAR_v; false") +
+			unitHook("before", "show", "show", "echo $TF_VAR_v") + unitHook("before", "output", "output", "echo given $TF_VAR_v") + "}\n",
 	})
-	log := w.run(1)
-	testenv.Contains(t, log, "[redacted]")
+	log := w.run(1) + w.tfagent(0, "exec", "net", "--", "output").text()
+	testenv.Contains(t, log, "given [redacted]")
 	testenv.Lacks(t, log+w.wantStatus(lifecycle.Failed, lifecycle.HookFailed).Message, "canary-in-an-input")
 
 	answer(value("one"))
@@ -277,12 +280,28 @@ func TestAUnitsHookPrintsNoSecretInputAndAWarmServerAsksItsCommandsAgain(t *test
 
 func TestPreventDestroyInTheLatestRevisionHoldsADeletion(t *testing.T) {
 	w, repository := newWorld(t).withTerragrunt(), testenv.NewRepository(t, t.TempDir())
-	repository.Commit(files{"a/main.tf": value("one"), "a/terragrunt.hcl": ""})
-	w.enlist("net", automatic+"deletionPolicy: Destroy\ndeletionDelay: 0s\n"+unitIn(repository, "a"), "")
+	lift, waits := w.order("hold"), unitHook("before", "wait", "destroy", "touch $TRIAL_CLOUD/reached; while test -e $TRIAL_CLOUD/hold; do sleep 0.05; done")
+	repository.Commit(files{"a/main.tf": value("one"), "a/terragrunt.hcl": "", "b/main.tf": value("one"), "b/terragrunt.hcl": "",
+		"c/main.tf": value("one"), "c/terragrunt.hcl": "terraform {\n" + waits + "}\n"})
+	enlist := func(name, path string) *world {
+		return w.enlist(name, automatic+"deletionPolicy: Destroy\ndeletionDelay: 0s\n"+unitIn(repository, path), "")
+	}
+	w, broken, late := enlist("net", "a"), enlist("broken", "b"), enlist("late", "c")
 	w.serveFleet()
-	w.awaitApplied()
-	repository.Commit(files{"a/terragrunt.hcl": "prevent_destroy = true"})
-	w.kubectl("delete", "configmap", "net")
+	for _, each := range []*world{w, broken, late} {
+		each.awaitApplied()
+	}
+	repository.Commit(files{"a/terragrunt.hcl": "prevent_destroy = true", "b/terragrunt.hcl": hcl(`prevent_destroy = true; inputs = { v = get_env("NOT_SET") }`)})
+	w.kubectl("delete", "configmap", "net", "broken")
 	w.awaitOutcome(lifecycle.Failed, lifecycle.PolicyDenied, "prevent_destroy")
-	testenv.Equal(t, "the resources", w.resources(), "terraform_data.a")
+	broken.awaitOutcome(lifecycle.Failed, lifecycle.FetchFailed, "can be checked for prevent_destroy")
+
+	w.kubectl("delete", "configmap", "late")
+	testenv.Await(t, "the hook of the destroy", func() bool { return os.Remove(filepath.Join(w.cloud, "reached")) == nil })
+	repository.Commit(files{"c/terragrunt.hcl": "prevent_destroy = true"})
+	lift()
+	late.awaitOutcome(lifecycle.Failed, lifecycle.PolicyDenied, "prevent_destroy")
+	for _, each := range []*world{w, broken, late} {
+		testenv.Equal(t, "the resources of "+each.name, each.resources(), "terraform_data.a")
+	}
 }

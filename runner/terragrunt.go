@@ -25,7 +25,7 @@ func (i Installer) InstallTerragrunt(ctx context.Context, log *slog.Logger, cons
 	}
 	if path, err := exec.LookPath(p.program); err == nil {
 		if found, err := i.versionOf(ctx, p, path); err == nil && found.Equal(unversioned) {
-			log.Info("Terragrunt on PATH reports no version, and is taken as it is", "path", path)
+			log.Debug("Terragrunt on PATH reports no version, and is taken as it is", "path", path)
 			return path, nil
 		}
 	}

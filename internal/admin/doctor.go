@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tfagent/tfagent/internal/kube"
 	"github.com/tfagent/tfagent/internal/lifecycle"
@@ -128,12 +129,15 @@ func (d *doctor) checkSource(ctx context.Context) (Finding, error) {
 	if !d.hasSettings() {
 		return skipped("it needs the settings"), nil
 	}
-	err := withFetched(ctx, d.env, d.workspace, d.seen.Spec, quiet(d.redactor), func(_ *pipeline.Pipeline, config pipeline.Configuration) error {
-		d.config = &config
+	var missing []string
+	err := withFetched(ctx, d.env, d.workspace, d.seen.Spec, quiet(d.redactor), func(scratch *pipeline.Pipeline, config pipeline.Configuration) error {
+		d.config, missing = &config, scratch.MissingHooks(config)
 		return nil
 	})
 	if err != nil {
 		return Finding{}, err
+	} else if len(missing) > 0 {
+		return doubtful(lifecycle.HookFailed, "%s", strings.Join(missing, "; ")), nil
 	}
 	if revision := d.config.Source.Revision; revision != "" {
 		return sound("revision %s has a root module that can be read", revision), nil

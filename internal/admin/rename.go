@@ -127,7 +127,7 @@ func (r renaming) check(ctx context.Context, successor observe.Workspace) (lifec
 	}
 	for _, rollout := range rollouts {
 		if !slices.Contains(rollout.Members, to) {
-			return lifecycle.Location{}, fmt.Errorf("the rollout %s lists %s and not %s, which would then apply out of turn: add it there first", rollout.Name, from, to)
+			return lifecycle.Location{}, fmt.Errorf("the rollout %s lists %s and not %s, which would then apply out of turn: first replace the old name with the new one there", rollout.Name, from, to)
 		}
 	}
 	was := old.State().Location
@@ -160,7 +160,7 @@ func (r renaming) copy(ctx context.Context) error {
 		if err := r.record.Save(ctx, s.Record().RenamedFrom(from, location, successor.Observation, entry, entry.Time), target.ID()); err != nil {
 			return fmt.Errorf("%w: repeat the command", err)
 		}
-		if err := s.Publish(ctx, s.Record().Moving(lifecycle.Move{To: r.to.Name.Workspace})); err != nil {
+		if err := s.Publish(ctx, s.Record().MovingTo(r.to.Name.Workspace)); err != nil {
 			return err
 		}
 		if state != nil {
@@ -174,7 +174,7 @@ func (r renaming) copy(ctx context.Context) error {
 		if err := r.introduce(ctx, successor); err != nil {
 			return err
 		}
-		return s.Publish(ctx, s.Record().Moving(lifecycle.Move{To: r.to.Name.Workspace, Copied: true}))
+		return s.Publish(ctx, s.Record().MoveCopied())
 	})
 }
 
@@ -235,7 +235,7 @@ func (r renaming) release(ctx context.Context) error {
 
 // endMove needs the new name's Lease, or a server would put the status back between the two writes, and not look again.
 func (r renaming) endMove(ctx context.Context, lock *statestore.Lock) error {
-	record := r.record.Value().Moving(lifecycle.Move{})
+	record := r.record.Value().MoveEnded()
 	// The status comes first: a server that sees it change keeps trying until the record agrees.
 	status, err := r.to.Store.OpenStatus(ctx)
 	if err == nil {

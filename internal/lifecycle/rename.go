@@ -19,9 +19,21 @@ type Move struct {
 // Move returns the rename that stops the workspace, or the zero Move.
 func (r Record) Move() Move { return r.move }
 
-// Moving returns the record at another stage of a rename. The zero Move ends it.
-func (r Record) Moving(move Move) Record {
-	r.move = move
+// MovingTo returns the old name's record once a rename has begun.
+func (r Record) MovingTo(name string) Record {
+	r.move = Move{To: name}
+	return r
+}
+
+// MoveCopied returns the old name's record once the new name has everything.
+func (r Record) MoveCopied() Record {
+	r.move.Copied = true
+	return r
+}
+
+// MoveEnded returns the new name's record once it may run.
+func (r Record) MoveEnded() Record {
+	r.move = Move{}
 	return r
 }
 

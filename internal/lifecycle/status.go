@@ -184,7 +184,7 @@ func (r Record) shownOutcome() Outcome {
 	case r.move != (Move{}):
 		return r.move.outcome()
 	case r.suspended:
-		return Outcome{Suspended, SuspendRequested, "nothing starts until suspend is unset in the settings and the " + string(Suspend) + " annotation, which `tfagent resume` removes"}
+		return Outcome{Suspended, SuspendRequested, "nothing starts until `tfagent resume` removes the annotation " + string(Suspend) + ", and the settings have no `suspend: true`"}
 	case !r.outage.Since.IsZero() && !r.Unfinished() && !r.Destroyed():
 		return Outcome{Failed, FetchFailed, fmt.Sprintf("the source has been unreachable since %s, so new commits go unnoticed: %s",
 			timestamp(r.outage.Since), r.outage.Error)}

@@ -12,8 +12,8 @@ import (
 	"github.com/tfagent/tfagent/workspace"
 )
 
-// CancelledRun is the number in a cancel annotation, or -1. Text after a dash only makes the value new.
-func CancelledRun(value string) int {
+// cancelledRun is the number in a cancel annotation, or -1. Text after a dash only makes the value new.
+func cancelledRun(value string) int {
 	text, _, _ := strings.Cut(value, "-")
 	number, err := strconv.Atoi(text)
 	if err != nil {
@@ -40,7 +40,7 @@ func (r Record) AsksWithdrawal(seen Observation) bool {
 
 // cancel answers a cancel annotation between runs, and reports whether it stopped anything.
 func (r *Record) cancel(seen Observation, now time.Time, commanded bool) bool {
-	number, latest := CancelledRun(seen.Annotations[Cancel]), r.Latest().Number
+	number, latest := cancelledRun(seen.Annotations[Cancel]), r.Latest().Number
 	if r.answer(seen, Cancel); r.Deleting() {
 		*r = r.CallOffDeletion(seen.Name, now)
 		return true
@@ -210,7 +210,7 @@ func late(problem error) error {
 // that has started. It reads only the parts of seen that come from the ConfigMap.
 func (r Record) StopCause(seen Observation) error {
 	value := seen.Annotations[Cancel]
-	switch number := CancelledRun(value); {
+	switch number := cancelledRun(value); {
 	case r.asks(seen, Cancel) && (r.isLatestWork(number) || r.hasPlanOf(number) || r.Deleting()):
 		return &Failure{Cancelled, &CancelError{r.Latest().Number, value}}
 	case r.Stage() == StageApplying:

@@ -146,7 +146,7 @@ func (r *Reader) missingConfigMap(record lifecycle.Record) error {
 		return fmt.Errorf("the ConfigMap %s is gone from namespace %s: nothing was destroyed and the state is kept; create it again to go on",
 			r.name.Workspace, r.name.Namespace)
 	}
-	return fmt.Errorf("there is no ConfigMap %s in namespace %s: create it with `kubectl -n %[2]s create configmap %[1]s --from-file=main.tf`, or give --dir",
+	return fmt.Errorf("there is no ConfigMap %s in namespace %s: check the name, create it with `kubectl -n %[2]s create configmap %[1]s --from-file=main.tf`, or give --dir",
 		r.name.Workspace, r.name.Namespace)
 }
 

@@ -75,8 +75,9 @@ type Source struct {
 	// Env is the engine's whole environment.
 	Env    []string
 	remote source.Remote
-	// earlier is set if Revision is not meant to be the source's latest.
+	// earlier is set if Revision is not meant to be the source's latest. checked is then the latest, if that could have forbidden a destroy.
 	earlier bool
+	checked string
 	// given is Env as it was before a wrapper added to it, or nil.
 	given []string
 }
@@ -259,13 +260,15 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Con
 	return config, nil
 }
 
-// FetchEarlier is Fetch for a revision that is not the latest. It refuses a destroy that the latest forbids.
-func (p *Pipeline) FetchEarlier(ctx context.Context, spec Spec, revision string, console Console) (config Configuration, err error) {
-	if spec.Purpose.Destroy && p.latestPreventsDestroy(ctx, spec, console) {
-		return config, p.destroyPrevented()
+// FetchToDestroy is Fetch for a destroy from a revision that is not the latest. It refuses one that the latest forbids.
+func (p *Pipeline) FetchToDestroy(ctx context.Context, spec Spec, revision string, console Console) (config Configuration, err error) {
+	checked, err := p.checkDestroy(ctx, spec, console)
+	if err != nil {
+		return config, err
 	}
 	from, err := p.ResolveAt(ctx, spec, revision)
 	if err == nil {
+		from.checked = checked
 		config, err = p.Fetch(ctx, from, console)
 	}
 	if err != nil {

@@ -119,9 +119,30 @@ func (h hooks) runOne(ctx context.Context, settings workspace.Hook, env []string
 		log.Info("hook finished", "hook", settings.Name, "took", time.Since(started))
 		return report, nil
 	}
-	report.Failure, report.Policy = logs.Line(h.console.Redactor.Text(failure.Error()), maxFailure), string(settings.FailurePolicy)
+	report.Failure, report.Policy = logs.Line(h.console.Redactor.Text(h.explain(failure)), maxFailure), string(settings.FailurePolicy)
 	log.Warn("hook failed", "hook", settings.Name, "took", time.Since(started), "error", report.Failure, "failurePolicy", report.Policy)
 	return report, nil
+}
+
+func (h hooks) explain(failure error) string {
+	if errors.Is(failure, hook.ErrNoFile) && h.config.tree.generated.from != "" {
+		return failure.Error() + "; a unit's root module is Terragrunt's copy, so reach the repository with `sh -c` and $TFAGENT_UNIT_DIR"
+	}
+	return failure.Error()
+}
+
+// MissingHooks says which hooks have a path that cannot be run in a configuration that has just been fetched.
+// An earlier hook may still create it. Programs on PATH are not looked for, since a pod has others.
+func (p *Pipeline) MissingHooks(config Configuration) (problems []string) {
+	h := p.hooks(config, Quiet())
+	for _, each := range config.settings().Hooks {
+		if name := each.Command[0]; strings.Contains(name, "/") && !filepath.IsAbs(name) {
+			if _, err := (hook.Command{Arguments: each.Command, Dir: filepath.Join(p.dir.Tree(), config.tree.root)}).Find(); err != nil {
+				problems = append(problems, changes.Report{Hook: each.Name, Failure: h.explain(err)}.String())
+			}
+		}
+	}
+	return problems
 }
 
 // summary is redacted and short. It is empty unless the hook has left a plain file.

@@ -174,6 +174,9 @@ func (p Prepared) private() string { return filepath.Dir(p.Runner.PlanPath()) }
 
 // Exec runs a command of the engine for a person, and returns its exit status.
 func (p Prepared) Exec(ctx context.Context, command string, arguments []string, terminal runner.Terminal) (int, error) {
+	if err := p.wrapper.beforeExec(ctx, p, command); err != nil {
+		return 0, err
+	}
 	status, err := p.Runner.Exec(ctx, command, arguments, terminal)
 	failure := err
 	if status != 0 {

@@ -142,12 +142,14 @@ func (t tree) counts(dir, name string) bool {
 
 // Newer asks the source again, and says whether what it holds now concerns the configuration.
 func (c Configuration) Newer(ctx context.Context) (lifecycle.Relevance, error) {
-	if c.Source.remote == nil || c.Source.earlier {
+	if c.Source.remote == nil || c.Source.earlier && c.Source.checked == "" {
 		return lifecycle.Irrelevant, nil
 	}
 	revision, err := c.Source.remote.Resolve(ctx)
-	if err != nil || revision == c.Source.Revision {
+	if err != nil || revision == cmp.Or(c.Source.checked, c.Source.Revision) {
 		return lifecycle.Irrelevant, err
+	} else if c.Source.earlier { // the next run checks the new revision
+		return lifecycle.InDoubt, nil
 	}
 	scope := c.tree.reach.scope
 	switch is, err := digestAt(ctx, c.Source.remote, revision, scope); {

@@ -93,23 +93,32 @@ func (p *Pipeline) layOutUnit(ctx context.Context, from Source, console Console)
 }
 
 func (p *Pipeline) destroyPrevented() error {
-	return lifecycle.Fail(lifecycle.PolicyDenied, "the unit has prevent_destroy: remove that to destroy it, or withdraw the destroy with `tfagent plan %s -n %s`",
+	return lifecycle.Fail(lifecycle.PolicyDenied, "the unit has prevent_destroy: remove that to destroy it, or withdraw the destroy with `tfagent plan %s -n %s`; "+
+		"if its ConfigMap is deleted, create that again first",
 		p.name.Workspace, p.name.Namespace)
 }
 
-// latestPreventsDestroy reports prevent_destroy in the source's latest revision. One that cannot be evaluated prevents nothing.
-func (p *Pipeline) latestPreventsDestroy(ctx context.Context, spec Spec, console Console) bool {
+// checkDestroy refuses a destroy if the source's latest revision has prevent_destroy, or cannot show that it
+// has none. It returns the revision that it has checked, if any.
+func (p *Pipeline) checkDestroy(ctx context.Context, spec Spec, console Console) (revision string, err error) {
 	if spec.Settings.Terragrunt == nil {
-		return false
+		return "", nil
 	}
 	spec.Purpose.Mocks = true // nothing is planned with them
+	var latest tree
 	from, err := p.Resolve(ctx, spec)
-	if err != nil {
-		console.Log.Warn("the source's latest revision cannot be checked for prevent_destroy", "error", err)
-		return false
+	if err == nil {
+		latest, err = p.fetchUnit(ctx, from, console)
 	}
-	latest, err := p.fetchUnit(ctx, from, console)
-	return err == nil && latest.unit.config.PreventDestroy
+	switch {
+	case Vanished(err):
+	case err != nil:
+		return "", lifecycle.Fail(lifecycle.FetchFailed, "nothing is destroyed until the source's latest revision can be checked for prevent_destroy, "+
+			"or no longer has the unit: %w", err)
+	case latest.unit.config.PreventDestroy:
+		return "", p.destroyPrevented()
+	}
+	return from.Revision, nil
 }
 
 // fetchUnit lays out the whole source, since only Terragrunt can tell which of it the unit needs, and asks it that.

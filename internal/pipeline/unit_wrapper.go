@@ -17,10 +17,7 @@ import (
 
 // arguments are those that Terragrunt is started with.
 func (p Purpose) arguments() []string {
-	switch {
-	case p.Command == "":
-		return []string{"show"} // for which units have no hooks
-	case p.Command == "plan" && p.Destroy:
+	if p.Command == "plan" && p.Destroy {
 		return []string{"plan", "-destroy"}
 	}
 	return strings.Fields(p.Command)
@@ -49,8 +46,9 @@ func (p *Pipeline) wrap(ctx context.Context, u *unit, from Source, console Conso
 	w := &unitWrapper{tool: tool, unit: u, console: console}
 	p.wrapper = w
 	purpose := from.Spec.Purpose
-	if purpose.Command == "plan" && len(u.config.Commands) > 0 { // its hooks may print an input, and only the module says which are secret
-		purpose = Purpose{}
+	// A hook may print an input, and only the module says which are secret. So none runs until that has been read.
+	if purpose.Command == "" || purpose.Command != "validate" && len(u.config.Commands) > 0 {
+		purpose = Purpose{Command: u.config.IdleCommand}
 	}
 	err = w.await(ctx, purpose.arguments()...)
 	return w.session, err
@@ -117,6 +115,13 @@ func (w *unitWrapper) beforePlan(ctx context.Context, p Prepared, operation Oper
 	}
 	flags := cliargs.In(w.env, cliargs.Variable("plan")).Only("var", "var-file")
 	w.planned = append(w.planned, cliargs.Variable("plan")+"="+strings.ReplaceAll(flags.String(), w.tool.Tree, treeMark))
+	return p.useEnv(w.env)
+}
+
+func (w *unitWrapper) beforeExec(ctx context.Context, p Prepared, command string) error {
+	if err := w.await(ctx, strings.Fields(command)...); err != nil {
+		return err
+	}
 	return p.useEnv(w.env)
 }
 

@@ -37,8 +37,9 @@ type generated struct {
 type wrapper interface {
 	// wrapped returns a Source with the environment that the wrapper has for the engine.
 	wrapped(from Source) Source
-	// beforePlan and beforeApply prepare the engine for that command. precedesApply reports that beforeApply does anything.
+	// beforePlan, beforeExec and beforeApply prepare the engine for that command. precedesApply reports that beforeApply does anything.
 	beforePlan(ctx context.Context, p Prepared, operation Operation) error
+	beforeExec(ctx context.Context, p Prepared, command string) error
 	beforeApply(ctx context.Context, p Prepared, operation Operation) error
 	precedesApply() bool
 	// finish follows any command but an apply, which afterApply follows. Its error is the wrapper's own.
@@ -59,6 +60,7 @@ type bare struct{}
 
 func (bare) wrapped(from Source) Source                             { return from }
 func (bare) beforePlan(context.Context, Prepared, Operation) error  { return nil }
+func (bare) beforeExec(context.Context, Prepared, string) error     { return nil }
 func (bare) beforeApply(context.Context, Prepared, Operation) error { return nil }
 func (bare) precedesApply() bool                                    { return false }
 func (bare) finish(error) error                                     { return nil }

@@ -35,7 +35,7 @@ func Notes(duringApply bool, verdicts []changes.Verdict, dependants []Dependant,
 	if len(dependants) > 0 {
 		reached := Note{Lead: "A changed output would reach"}
 		for _, dependant := range dependants {
-			reached.Quotes = append(reached.Quotes, fmt.Sprintf("%s (%s)", dependant.Workspace, cmp.Or(strings.Join(dependant.Outputs, ", "), "perhaps")))
+			reached.Quotes = append(reached.Quotes, fmt.Sprintf("%s (%s)", dependant.Workspace, cmp.Or(strings.Join(dependant.Outputs, ", "), "if it reads that output")))
 		}
 		notes = append(notes, reached)
 	}

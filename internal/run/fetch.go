@@ -18,10 +18,10 @@ func (r *run) fetch(ctx context.Context) (config pipeline.Configuration, err err
 		}
 		// The source of a deleted workspace may have moved on to something else.
 		if seen.Observation.Kept && applied != "" {
-			config, err = r.workspace.Pipeline.FetchEarlier(ctx, r.spec(), applied, r.console)
+			config, err = r.workspace.Pipeline.FetchToDestroy(ctx, r.spec(), applied, r.console)
 		} else if config, err = r.fetchLatest(ctx); pipeline.Vanished(err) && applied != "" {
 			r.machine.Warn("the source no longer has the root module, so this is from the last applied revision, " + applied)
-			config, err = r.workspace.Pipeline.FetchEarlier(ctx, r.spec(), applied, r.console)
+			config, err = r.workspace.Pipeline.FetchToDestroy(ctx, r.spec(), applied, r.console)
 		}
 		if name := r.workspace.Name; pipeline.Vanished(err) && applied == "" && r.machine.Record().Facts().AppliedRevision != "" {
 			err = fmt.Errorf("%w; if it was removed on purpose, `tfagent destroy %s -n %s` plans from the last applied revision", err, name.Workspace, name.Namespace)

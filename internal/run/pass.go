@@ -164,7 +164,17 @@ func (w *Workspace) Locate(ctx context.Context, seen observe.Workspace, record l
 		return lifecycle.Location{}, err
 	}
 	defer func() { _ = w.Pipeline.Tidy(settings.Source.Path) }() // a run would report the failure
-	source, err := w.Pipeline.Resolve(ctx, seen.Spec)
+	location, err := w.locateAt(ctx, seen.Spec, "")
+	if applied := record.Facts().AppliedRevision; pipeline.Vanished(err) && applied != "" { // its folder may have moved
+		if earlier, earlierErr := w.locateAt(ctx, seen.Spec, applied); earlierErr == nil {
+			return earlier, nil
+		}
+	}
+	return location, err
+}
+
+func (w *Workspace) locateAt(ctx context.Context, spec pipeline.Spec, revision string) (lifecycle.Location, error) {
+	source, err := w.Pipeline.ResolveAt(ctx, spec, revision)
 	if err != nil {
 		return lifecycle.Location{}, err
 	}
@@ -172,7 +182,7 @@ func (w *Workspace) Locate(ctx context.Context, seen observe.Workspace, record l
 	if err != nil {
 		return lifecycle.Location{}, err
 	}
-	return state.Locate(w.Name, settings.State, backend, source.Env)
+	return state.Locate(w.Name, spec.Settings.State, backend, source.Env)
 }
 
 func (w *Workspace) decide(ctx context.Context, s *Session, pass Pass) (Result, error) {

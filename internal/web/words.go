@@ -94,9 +94,9 @@ func nextStep(s client.Status) string {
 	case s.Reason == lifecycle.Rejected:
 		return "A person has rejected these changes. Change the configuration, or plan again."
 	case s.Phase == lifecycle.Failed && s.NextRunTime != "":
-		return "Read the log and mend the cause. It runs again by itself."
+		return "Read the log and fix the cause. It runs again by itself."
 	case s.Phase == lifecycle.Failed:
-		return "Read the log and mend the cause, then apply or plan again."
+		return "Read the log and fix the cause, then apply or plan again."
 	case s.Phase == lifecycle.Drifted:
 		return "Review the plan. Then change the configuration to match, or apply it under an `applyPolicy` that allows that."
 	case s.Phase == lifecycle.Suspended:

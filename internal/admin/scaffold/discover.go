@@ -69,12 +69,12 @@ func Discover(ctx context.Context, request Request, discovery Discovery) (Result
 		return Result{}, err
 	}
 	roots, doubtful := findRoots(candidates, within)
-	roots, deployed := besideUnits(roots, units)
+	roots, deployed := besideUnits(top, roots, units)
 	roots, doubtful = slices.DeleteFunc(roots, discovery.excludes), append(doubtful, deployed...)
 	var result Result
 	if len(doubtful) > 0 {
 		result.Notes = append(result.Notes, "Note: these look like modules, examples or tests, and are left out: "+strings.Join(doubtful, ", ")+
-			". To make a workspace of one, give it as --dir.")
+			". To make a workspace of one, run --discover with it as --dir.")
 	}
 	if len(roots) == 0 {
 		return Result{}, errors.New(strings.Join(append([]string{"there is no root module in " + request.Dir + ": give --dir a clone of the repository"}, result.Notes...), ". "))

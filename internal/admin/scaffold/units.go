@@ -72,13 +72,14 @@ func hasUnits(top, within string) bool {
 	}), fs.ErrExist)
 }
 
-// besideUnits drops the root modules that are units, and those without a backend of their own, which
+// besideUnits drops the root modules that are units, and those with neither a backend nor settings, which
 // beside units are the modules that those deploy.
-func besideUnits(roots, units []candidate) (kept []candidate, dropped []string) {
+func besideUnits(top string, roots, units []candidate) (kept []candidate, dropped []string) {
 	for _, root := range roots {
+		_, noSettings := os.Stat(filepath.Join(top, root.dir, workspace.FileName))
 		switch {
 		case slices.ContainsFunc(units, func(unit candidate) bool { return unit.dir == root.dir }):
-		case len(units) > 0 && !root.hasBackend():
+		case len(units) > 0 && !root.hasBackend() && noSettings != nil:
 			dropped = append(dropped, root.dir)
 		default:
 			kept = append(kept, root)

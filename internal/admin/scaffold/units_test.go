@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -31,4 +32,10 @@ func TestAUnitGetsTheEngineOfItsLockFileOrElseTheOneThatTerragruntWouldStart(t *
 		t.Setenv("TG_TF_PATH", c.variable)
 		testenv.Equal(t, "OpenTofu if "+name, usesOpenTofu(top, terragrunt.Listing{Path: "a"}), c.want)
 	}
+}
+
+func TestBesideUnitsAFolderNeedsABackendOrSettings(t *testing.T) {
+	top := testenv.Files{"own/workspace.yaml": ""}.WriteTo(t, t.TempDir())
+	kept, dropped := besideUnits(top, []candidate{{dir: "own"}, {dir: "deployed"}, {dir: "unit"}}, []candidate{{dir: "unit"}})
+	testenv.Equal(t, "the folders", fmt.Sprint(len(kept), " ", kept[0].dir, " ", kept[1].dir, " ", dropped), "2 own unit [deployed]")
 }

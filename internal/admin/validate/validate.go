@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -105,7 +106,11 @@ func validate(ctx context.Context, p *pipeline.Pipeline, spec pipeline.Spec, ver
 	if engine, err = p.Install(ctx, config, version, console.Log); err != nil {
 		return engine, err
 	}
-	return engine, p.Validate(ctx, config, engine, console)
+	err = p.Validate(ctx, config, engine, console)
+	if err != nil && len(spec.Settings.HooksAt(workspace.BeforePlan)) > 0 {
+		err = fmt.Errorf("%w; validate runs no hooks, so if a BeforePlan hook builds what is missing, run that first", err)
+	}
+	return engine, err
 }
 
 // checkRollout returns a row if the folder has a rollout.yaml.

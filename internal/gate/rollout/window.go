@@ -92,7 +92,7 @@ func (w Window) Problem() error {
 	}
 	for i, m := range w.Members {
 		if !m.Exists {
-			return fmt.Errorf("it lists %s, and there is no such workspace: create it, or take it out of the list", m.Name)
+			return fmt.Errorf("it lists %s, and there is no such workspace: correct the name, take it out of the list, or create it", m.Name)
 		}
 		for _, need := range m.Needs {
 			if w.Settings.Ordered() && place[need] >= i+w.Settings.Limit() {

@@ -112,7 +112,7 @@ func personRenames(w *world, m *member, choice int) string {
 			return ""
 		}
 		m.witness.renamed = true
-		w.publishAsPerson(m, m.stored.record.Moving(lifecycle.Move{To: "b"}))
+		w.publishAsPerson(m, m.stored.record.MovingTo("b"))
 		return "a person starts to rename it"
 	}
 	from, to := w.members[0], w.members[1]

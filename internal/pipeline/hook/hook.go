@@ -30,6 +30,9 @@ const (
 	lingering = time.Second
 )
 
+// ErrNoFile is in the error of a command whose path leads nowhere.
+var ErrNoFile = errors.New("no file")
+
 var errFlood = fmt.Errorf("printed more than %d MiB, and was stopped: make it quieter, or send its output to a file", MaxOutput>>20)
 
 // Command is a program to run.
@@ -49,7 +52,7 @@ type Command struct {
 
 // Run runs the command until it ends or ctx does. An error's text follows the command's name, and is not redacted.
 func (c Command) Run(ctx context.Context) error {
-	program, err := c.find()
+	program, err := c.Find()
 	if err != nil {
 		return err
 	}
@@ -81,8 +84,8 @@ func (c Command) Run(ctx context.Context) error {
 	return err
 }
 
-// find looks in the command's own PATH, and not in this process's.
-func (c Command) find() (string, error) {
+// Find returns the command's program. It looks in the command's own PATH, and not in this process's.
+func (c Command) Find() (string, error) {
 	name, dirs := c.Arguments[0], filepath.SplitList(proc.Lookup(c.Env, "PATH"))
 	isPath := strings.Contains(name, "/")
 	if isPath {
@@ -102,7 +105,7 @@ func (c Command) find() (string, error) {
 		}
 	}
 	if isPath {
-		return "", fmt.Errorf("cannot run %s, which is no file: a path starts at the root module, and each argument is an item of its own", name)
+		return "", fmt.Errorf("cannot run %s, which is %w: a path starts at the root module, and each argument is an item of its own", name, ErrNoFile)
 	}
 	return "", fmt.Errorf("cannot run %s, which is not on PATH: add it to the image, or write ./%[1]s for a file of the root module", name)
 }

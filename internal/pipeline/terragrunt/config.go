@@ -23,6 +23,8 @@ type Config struct {
 	// Commands are those of its hooks. HooksAfterApply is set if any follows an apply that succeeds.
 	Commands        [][]string
 	HooksAfterApply bool
+	// IdleCommand has no hooks, so Terragrunt can be started for it just to prepare the unit.
+	IdleCommand string
 	// Named are the paths of the source that its inputs, generated files, hooks and arguments have in them.
 	Named []string
 	// Mocked says which mock would stand in for an output, if any would.
@@ -76,12 +78,15 @@ func (t Tool) Render(ctx context.Context, reads Reads) (Config, error) {
 	if r.DownloadDir != "" {
 		return Config{}, &Error{"the unit must work in its own " + relay.Cache + ", by which tfagent tells it from its dependencies: remove download_dir"}
 	}
-	config := Config{Source: r.Terraform.Source, PreventDestroy: r.PreventDestroy}
+	config := Config{Source: r.Terraform.Source, PreventDestroy: r.PreventDestroy, IdleCommand: "show"}
 	config.Copied = t.localSource(config.Source)
 	for _, hooks := range []map[string]renderedHook{r.Terraform.Before, r.Terraform.After, r.Terraform.OnError} {
 		for _, name := range slices.Sorted(maps.Keys(hooks)) {
 			config.Commands = append(config.Commands, hooks[name].Execute)
 			config.Named = append(config.Named, t.namedBy(hooks[name])...)
+			if slices.Contains(hooks[name].Commands, "show") {
+				config.IdleCommand = "graph"
+			}
 		}
 	}
 	for _, after := range r.Terraform.After {

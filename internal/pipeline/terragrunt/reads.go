@@ -117,6 +117,7 @@ func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, tree, unit, dir string
 	why := fmt.Sprintf("%s in %s line %d", call.Name, call.NameRange.Filename, call.NameRange.Start.Line)
 	add := func(name string) {
 		if !filepath.IsLocal(name) {
+			r.Volatile = true
 			return
 		}
 		if r.Paths = append(r.Paths, reads.Finding{Path: name, Why: why}); call.Name == "templatefile" {
@@ -149,6 +150,7 @@ func (r *Reads) examine(call *hclsyntax.FunctionCallExpr, tree, unit, dir string
 	case isSearch(call.Args[0]): // which is examined by itself
 	case lastName(call.Args[0]) != "":
 		r.Patterns = append(r.Patterns, reads.Finding{Path: "**/" + lastName(call.Args[0]), Why: why})
+		r.Volatile = r.Volatile || !startsInSource(call.Args[0])
 	default:
 		r.Unbounded = cmp.Or(r.Unbounded, why+" has a computed path")
 	}
@@ -163,6 +165,18 @@ func isSearch(expression hcl.Expression) bool {
 		return false
 	}
 	return len(call.Args) < 2 // the second is a path to fall back on
+}
+
+var givesAFolderOfTheSource = regexp.MustCompile(`^get_(repo_root|(parent_|original_)?terragrunt_dir)$`)
+
+// startsInSource reports a template such as "${get_terragrunt_dir()}/a.yaml". Any other could be a path outside the source.
+func startsInSource(expression hcl.Expression) bool {
+	template, isTemplate := expression.(*hclsyntax.TemplateExpr)
+	if !isTemplate || len(template.Parts) == 0 {
+		return false
+	}
+	call, isCall := template.Parts[0].(*hclsyntax.FunctionCallExpr)
+	return isCall && (givesAFolderOfTheSource.MatchString(call.Name) || call.Name == "dirname" && len(call.Args) == 1 && isSearch(call.Args[0]))
 }
 
 var plainName = regexp.MustCompile(`^[\w.-]*\w$`)

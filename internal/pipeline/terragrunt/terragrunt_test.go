@@ -89,3 +89,19 @@ func TestAHookNamesFilesFromItsOwnFolder(t *testing.T) {
 	tool := Tool{Tree: testenv.Files{"scripts/build.sh": "", "a/terragrunt.hcl": ""}.WriteTo(t, t.TempDir()), Unit: "a"}
 	testenv.Equal(t, "the files", fmt.Sprint(tool.namedBy(renderedHook{WorkingDir: tool.Tree, Execute: []string{"sh", "-c", "sh 'scripts/build.sh'; true"}})), "[scripts/build.sh]")
 }
+
+func TestAUnitThatMayReadOutsideItsSourceIsVolatile(t *testing.T) {
+	for expression, want := range map[string]bool{
+		`file("../x.yaml")`:                                             false,
+		`file("${get_parent_terragrunt_dir()}/x.yaml")`:                 false,
+		`file("${dirname(find_in_parent_folders("root.hcl"))}/x.yaml")`: false,
+		`file("/mounted/x.yaml")`:                                       true,
+		`file("../../../x.yaml")`:                                       true,
+		`file("${local.dir}/x.yaml")`:                                   true,
+		`file("/mounted/${local.env}/x.yaml")`:                          true,
+		`timestamp()`:                                                   true,
+	} {
+		tree := testenv.Files{"live/a/terragrunt.hcl": "inputs = " + expression}.WriteTo(t, t.TempDir())
+		testenv.Equal(t, "that "+expression+" is volatile", FindReads(tree, Listing{Path: "live/a"}).Volatile, want)
+	}
+}

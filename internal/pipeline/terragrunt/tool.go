@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -105,8 +106,15 @@ func (t Tool) run(ctx context.Context, stdout *os.File, arguments ...string) err
 	if failure, isHook := strings.CutPrefix(complaints[0], "Hook "); isHook {
 		return &Error{hookLead + failure}
 	}
-	return &Error{"Terragrunt failed: " + strings.ReplaceAll(strings.Join(complaints, " "), t.Tree+"/", "")}
+	text := strings.ReplaceAll(strings.Join(complaints, " "), t.Tree+"/", "")
+	if parts := summaryLead.Split(text, 2); len(parts) == 2 && parts[1] != "" {
+		text = parts[1]
+	}
+	return &Error{"Terragrunt failed: " + text}
 }
+
+// summaryLead comes before Terragrunt's last words, which repeat the errors that it has printed.
+var summaryLead = regexp.MustCompile(`errors? occurred:( \*)? ?`)
 
 // equip writes what the relay answers from. command is the one that it is to pass on, if any.
 func (t Tool) equip(command string) error {
