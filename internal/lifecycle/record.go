@@ -99,6 +99,8 @@ type work struct {
 	// Value is the digest of the annotation's value.
 	Value    string   `json:"value,omitempty"`
 	Observed Observed `json:"observed"`
+	// CrashedRevision is the revision that an earlier run of this work had when it crashed.
+	CrashedRevision string `json:"crashedRevision,omitempty"`
 	// Superseded is the fingerprint of the run's plan, if a new commit kept it from being applied.
 	Superseded string `json:"superseded,omitempty"`
 	Pod        string `json:"pod,omitempty"`

@@ -73,7 +73,7 @@ func (r Record) Begin(request Request, seen Observation, setBy string, now time.
 	if request.Annotation == Run && r.work.Value != digest.Text(request.value) {
 		r.tries.Failed = 0 // a person has asked for another try
 	}
-	r.work = work{Since: since, Annotation: request.Annotation, Value: digest.Text(request.value), Observed: seen.Observed}
+	r.work = work{Since: since, Annotation: request.Annotation, Value: digest.Text(request.value), Observed: seen.Observed, CrashedRevision: r.crashedRevision()}
 	// Should this run crash or only plan, the change that it covers must not be forgotten.
 	r.next.owed = r.owesRun(seen, now)
 	if r.Unfinished() {
@@ -139,7 +139,8 @@ func (r Record) owesRun(seen Observation, now time.Time) bool {
 	if trigger := r.unasked(seen, now); trigger != "" && !trigger.repeats() {
 		return true
 	}
-	return r.next.owed || !r.Latest().PlanOnly && (r.Unfinished() || r.toBeRepeated())
+	// What is left of a one-off plan gives no right to apply the whole configuration.
+	return r.next.owed || !r.Latest().PlanOnly && r.goal != oneOff && (r.Unfinished() || r.toBeRepeated())
 }
 
 // closeCrashedRun ends the record of a run whose agent died.
@@ -358,7 +359,7 @@ func (a *ActiveRun) handOver(now time.Time) {
 	if !r.approved() {
 		r.answerApproval()
 	}
-	if a.request.planOnly {
+	if a.request.planOnly || r.goal == oneOff {
 		r.next.retryAt = now
 	} else {
 		r.next.owed = true

@@ -64,6 +64,9 @@ func (r *Record) cancel(seen Observation, now time.Time, commanded bool) bool {
 		message = fmt.Sprintf("plan %s was discarded: set %s for a new one", r.plan.ID, Plan)
 	case r.isLatestWork(number) && (r.Stage() == StagePending || r.next.owed):
 		message = fmt.Sprintf("run %d will not be tried again: set %s to start another", latest, Run)
+		if revision := r.crashedRevision(); revision != "" { // or it would pass for new, and start the work again
+			r.facts.Observed.Revision, r.facts.Scope = revision, Scope{}
+		}
 	default:
 		return false
 	}
@@ -76,6 +79,17 @@ func (r *Record) cancel(seen Observation, now time.Time, commanded bool) bool {
 	return true
 }
 
+// crashedRevision is the revision of a run that has crashed, until a later run reaches the source.
+func (r Record) crashedRevision() string {
+	switch {
+	case r.work.Observed.Revision == "":
+		return r.work.CrashedRevision
+	case r.Unfinished():
+		return r.work.Observed.Revision
+	}
+	return ""
+}
+
 func cancelledMessage(run int) string {
 	return fmt.Sprintf("run %d was cancelled: set %s to start another", run, Run)
 }
@@ -85,6 +99,7 @@ func (r *Record) endCancelled(outcome Outcome, seen Observation, now time.Time) 
 	if r.outcome = outcome; r.Destroyed() { // the run that would have rebuilt it never began
 		r.outcome.Phase = Destroyed
 	}
+	r.work.CrashedRevision = ""
 	if !now.Before(r.next.schedule) && !r.next.schedule.IsZero() { // it fell due before the cancel
 		r.next.schedule = seen.nextSchedule(now)
 	}

@@ -103,3 +103,26 @@ func TestARunThatALostRecordSwallowsIsNamed(t *testing.T) {
 	record, _ := Record{}.Recover(Traces{Status: Status{Run: "3", Phase: Destroyed}}, observation(annotations{Run: "9"}), noon)
 	testenv.Contains(t, record.Status().Message, "tfagent.dev/run=9 counts as used")
 }
+
+func TestACancelCoversTheRevisionOfACrashThatNoRetryHasReached(t *testing.T) {
+	at := func(revision string, set annotations) Observation {
+		seen := observation(set)
+		seen.Source, seen.Observed.Revision = "repository", revision
+		return seen
+	}
+	first, _ := afterOneRun(func(r *Record) { r.facts.Observed.Revision = "old" }).Begin(Request{Trigger: ByRevision}, at("new", nil), "", noon)
+	retry, _ := first.Record().Begin(Request{Trigger: ByRecovery}, at("", nil), "", noon)
+	record, _ := end(retry, Fail(FetchFailed, "the source is down")).Decide(at("", annotations{Cancel: "2"}), noon, false)
+	for revision, want := range map[string]bool{"new": false, "newer": true} {
+		_, decision := record.Decide(at(revision, nil), noon.Add(time.Hour), false)
+		testenv.Equal(t, "that a run is due for "+revision, decision.Run != nil, want)
+	}
+}
+
+func TestAPlanThatDropsAHeldOneOffOwesNoApply(t *testing.T) {
+	for held, want := range map[goal]bool{oneOff: false, converge: true} {
+		record := afterOneRun(approvedAndHeld, func(r *Record) { r.goal = held })
+		a, _ := record.Begin(Request{Trigger: ByPlan, Annotation: Plan, planOnly: true}, observation(annotations{Plan: "1"}), "", noon)
+		testenv.Equal(t, "that a run which may apply follows", a.defersARun(), want)
+	}
+}
