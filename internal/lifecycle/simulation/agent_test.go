@@ -74,6 +74,8 @@ type agent struct {
 	recordVersion int
 	// overtaken is set if another has written the record since its server read it.
 	overtaken bool
+	// starting is the run whose first record it is about to write.
+	starting *lifecycle.ActiveRun
 	// machine is set during a run, and stop is why that must end.
 	machine   *lifecycle.ActiveRun
 	stop      error

@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -200,7 +201,10 @@ func personDeletesTheConfigMap(w *world, m *member, choice int) string {
 	t := &m.witness
 	m.configMap, t.causes, t.deletedAt = nil, t.causes+1, cmp.Or(t.deletedAt, w.now)
 	t.void(t.approved(func(p witnessedPlan) bool { return !p.ofDeletion })...)
-	t.destroyWanted = t.destroyWanted || m.stored.record.Destroying() && !m.stored.record.Deleting()
+	// A withdrawal that no agent has taken goes with the ConfigMap.
+	destroying := func(record lifecycle.Record) bool { return record.Destroying() && !record.Deleting() }
+	t.destroyWanted = t.destroyWanted || destroying(m.stored.record) ||
+		slices.ContainsFunc(m.agents[:], func(a *agent) bool { return a != nil && a.starting != nil && destroying(a.starting.Record()) })
 	if choice%2 == 0 {
 		return "its ConfigMap is deleted"
 	}

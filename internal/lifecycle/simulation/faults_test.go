@@ -73,7 +73,7 @@ func TestTheSimulationCatchesFaultsThatArePutBack(t *testing.T) {
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			command := exec.CommandContext(t.Context(), "go", "test", "-race=false", "-vet=off", "-overlay", overlay(t, fault.replacements), ".",
-				"-run", "^TestNoHistoryBreaksAnInvariant$", "-until-first", "-histories", strconv.Itoa(fullSweep))
+				"-run", "^TestNoHistoryBreaksAnInvariant$", "-until", fault.invariant, "-histories", strconv.Itoa(fullSweep))
 			output, err := command.CombinedOutput()
 			if err == nil {
 				t.Fatal("no history breaks an invariant")

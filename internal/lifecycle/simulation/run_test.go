@@ -36,7 +36,9 @@ func (a *agent) run(record lifecycle.Record, request lifecycle.Request, read rea
 	if request.Annotation == lifecycle.Run {
 		m.witness.rejected, m.witness.failed = nil, nil
 	}
-	if a.publish(machine.Record()) != nil {
+	a.starting = machine
+	published := a.publish(machine.Record())
+	if a.starting = nil; published != nil {
 		return ""
 	}
 	a.machine = machine
@@ -331,6 +333,7 @@ func (r *run) apply(p plan) error {
 	}
 	before := r.state
 	if w.scenario.Configured && m.stored.state != before { // the engine checks that itself
+		m.witness.edited = m.witness.edited && (saved.ID == "" || p.partial) // a person has approved a whole plan since
 		err := lifecycle.Fail(lifecycle.ApplyFailed, "the saved plan is stale")
 		r.machine.ApplyEnded(true)
 		return cmp.Or(r.verify(p, before, true, err), err)

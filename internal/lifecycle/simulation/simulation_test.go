@@ -18,9 +18,9 @@ import (
 )
 
 var (
-	histories  = flag.Int("histories", defaultHistories(), "how many histories to simulate")
-	untilFirst = flag.Bool("until-first", false, "stop at the first history that breaks an invariant")
-	firstSeed  = flag.Int("seed", 1, "the seed of the first history")
+	histories = flag.Int("histories", defaultHistories(), "how many histories to simulate")
+	until     = flag.String("until", "", "stop at the first history that breaks this invariant")
+	firstSeed = flag.Int("seed", 1, "the seed of the first history")
 )
 
 const fullSweep = 20_000
@@ -215,7 +215,9 @@ var simulated = sync.OnceValues(func() (*coverage, map[string][]int) {
 			covered := newCoverage()
 			for seed := *firstSeed + worker; seed < *firstSeed+*histories && !enough.Load(); seed += workers {
 				if broken := generate(seed).play(covered, nil); broken != nil {
-					enough.Store(*untilFirst)
+					if broken.invariant == *until {
+						enough.Store(true)
+					}
 					mu.Lock()
 					seeds[broken.invariant] = append(seeds[broken.invariant], seed)
 					mu.Unlock()

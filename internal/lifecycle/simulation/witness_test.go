@@ -280,9 +280,15 @@ func (w *world) personGoesOn(m *member, taken *state, imported ...string) {
 	}
 }
 
+// isDestroyed takes an empty destroy plan, which has changed nothing, to count from when it is recorded.
+func (m *member) isDestroyed() bool {
+	last := m.witness.synced
+	return last.destroy && (len(last.actions) > 0 || m.stored.record.Destroyed())
+}
+
 // witnessTurn is called when the gates that ask about other workspaces have allowed a plan.
 func (w *world) witnessTurn(m *member, p plan) {
-	if d := m.dependency; d != nil && !p.destroy && (d.witness.synced == nil || d.witness.synced.destroy) && !d.witness.left {
+	if d := m.dependency; d != nil && !p.destroy && (d.witness.synced == nil || d.isDestroyed()) && !d.witness.left {
 		w.violate(m, orderOfApplying, "goes ahead of its dependency")
 	}
 	for _, other := range w.members {
