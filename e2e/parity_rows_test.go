@@ -158,7 +158,7 @@ var flagRows = []parityRow{
 	{name: "-refresh", showsIn: cold, env: []string{"TF_CLI_ARGS_apply=-refresh=false"}, reruns: 1, steps: steps{localFile}},
 	{name: "flags for every command", showsIn: coldApproved, env: []string{"TF_CLI_ARGS=-input=false -lock-timeout 5s"}, steps: steps{kept}},
 	{name: "-var", env: []string{`TF_CLI_ARGS_plan=-var 'v=a b'`, `TF_CLI_ARGS_apply=-var 'v=a b'`}, steps: steps{echoed("type = string")}},
-	{name: "-target", env: []string{"TF_CLI_ARGS_plan=-target=terraform_data.kept", "TF_CLI_ARGS_apply=-target=terraform_data.kept"}, steps: steps{kept + integer}},
+	{name: "-target", partial: true, env: []string{"TF_CLI_ARGS_plan=-target=terraform_data.kept", "TF_CLI_ARGS_apply=-target=terraform_data.kept"}, steps: steps{kept + integer}},
 	{name: "-upgrade", env: []string{"TF_CLI_ARGS_init=-upgrade"}, steps: steps{integer, integer + kept}},
 }
 

@@ -59,6 +59,8 @@ type parityRow struct {
 	fails, warns string
 	// showsIn is set for a row that has found a fault, to the way in which it did. That is always run.
 	showsIn *way
+	// partial is set if its flags limit each plan, so that it never earns InSync.
+	partial bool
 }
 
 // way is how tfagent is run: by one server or by a fresh pod each time, and with or without an approval,
@@ -292,7 +294,13 @@ func (c *comparison) runOurs(step int, fails bool) (r result) {
 	if status.Phase == lifecycle.AwaitingApproval && (c.way.approved || strings.Contains(status.Message, "deletes every resource")) {
 		c.approveElsewhere(status.Plan)
 	}
-	if status = w.status(); status.Phase != map[bool]lifecycle.Phase{true: lifecycle.Failed, false: lifecycle.InSync}[fails] {
+	want := lifecycle.InSync
+	if fails {
+		want = lifecycle.Failed
+	} else if c.row.partial {
+		want = lifecycle.Drifted
+	}
+	if status = w.status(); status.Phase != want {
 		w.t.Errorf("step %d ends as %s", step, status.Outcome())
 	}
 	r.output, r.state = w.tfagent(0, "logs", w.name, "--run", status.Run).output(), essentials(w.t, nil)
