@@ -118,7 +118,7 @@ func findRollouts(ctx context.Context, configMaps kube.Resource[*corev1.ConfigMa
 
 // WithSettings lists the ConfigMaps that have settings and a name that a workspace can have.
 func WithSettings(ctx context.Context, client *kube.Client, namespace string) ([]*corev1.ConfigMap, error) {
-	all, err := NewReader(client, lifecycle.Name{Namespace: namespace}, Options{}).list(ctx, "")
+	all, err := listConfigMaps(ctx, client.ConfigMaps(namespace), "")
 	return slices.DeleteFunc(all, func(configMap *corev1.ConfigMap) bool {
 		_, hasSettings := ConfigMapData(configMap)[workspace.FileName]
 		return !hasSettings || names.CheckWorkspace(configMap.Name) != nil

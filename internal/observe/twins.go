@@ -91,9 +91,13 @@ func (w Workspace) mayNameABackend() bool {
 	})
 }
 
-func (r *Reader) list(ctx context.Context, selector string) (found []*corev1.ConfigMap, err error) {
+func (r *Reader) list(ctx context.Context, selector string) ([]*corev1.ConfigMap, error) {
+	return listConfigMaps(ctx, r.client.ConfigMaps(r.name.Namespace), selector)
+}
+
+func listConfigMaps(ctx context.Context, configMaps kube.Resource[*corev1.ConfigMap], selector string) (found []*corev1.ConfigMap, err error) {
 	var list corev1.ConfigMapList
-	err = r.client.ConfigMaps(r.name.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector}, &list)
+	err = configMaps.List(ctx, metav1.ListOptions{LabelSelector: selector}, &list)
 	for i := range list.Items {
 		found = append(found, &list.Items[i])
 	}

@@ -231,8 +231,8 @@ func (p *Pipeline) Fetch(ctx context.Context, from Source, console Console) (Con
 	}
 	redactor.Add(bound.Secrets...)
 	// A wrapper's variables can hold the time or the work folder's path, so the files that they come from stand for them.
-	if from.given != nil {
-		own, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.given)
+	if tree.generated.from != "" {
+		own, err := from.Spec.Values.Bind(declared, root, settings.VariableFiles, from.givenEnv())
 		if err != nil {
 			return Configuration{}, err
 		}
