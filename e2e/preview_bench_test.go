@@ -23,7 +23,7 @@ func comparePreviews(w *world, on string, rounds int, edited func() string) {
 	w.awaitOutcome(lifecycle.InSync, lifecycle.Applied, "")
 	bare := w.bare(first)
 	ours := func() float64 {
-		branch(repository, "topic", files{"main.tf": edited()})
+		repository.Branch("topic", files{"main.tf": edited()})
 		return timed(func() { w.preview(2, "--ref=topic", "--detailed-exitcode") })
 	}
 	ours()
@@ -58,7 +58,7 @@ func TestBenchPullRequests(t *testing.T) {
 	w.serveFleet(fmt.Sprint("--concurrency=", runtime.NumCPU()+1))
 	awaitEach(t, names, func(name string) bool { return w.named(name).status().Phase == lifecycle.InSync })
 	push := func(number int, text string) {
-		head := branch(p.repository, fmt.Sprint("topic", number), files{names[number] + "/main.tf": value(text)})
+		head := p.repository.Branch(fmt.Sprint("topic", number), files{names[number] + "/main.tf": value(text)})
 		p.With(func(s *forgemock.State) {
 			if number > len(s.Pulls) {
 				s.Add(forgemock.Pull{Author: forgemock.Writer, Base: "main"})

@@ -66,12 +66,6 @@ func (w *world) awaitPreview(id string) (data map[string]string) {
 	return data
 }
 
-func branch(repository testenv.Repository, name string, content files) string {
-	repository.Git("checkout", "--quiet", "-B", name, "main")
-	defer repository.Git("checkout", "--quiet", "main")
-	return repository.Commit(content)
-}
-
 func TestAPreviewShowsAllThatAPlanWouldAndChangesNothing(t *testing.T) {
 	w, engine := newWorld(t).counted()
 	repository := testenv.NewRepository(t, t.TempDir())
@@ -85,7 +79,7 @@ func TestAPreviewShowsAllThatAPlanWouldAndChangesNothing(t *testing.T) {
 	server := w.install("fleet").serveFleet()
 	app.awaitOutcome(lifecycle.InSync, lifecycle.NoChanges, "")
 	edited := value("two") + password + hcl(data("b", `input = [var.password, base64encode("a line that is encoded")]`))
-	topic := branch(repository, "topic", files{"envs/net/main.tf": edited, "workspace.yaml": "rules: []", "envs/net/workspace.yaml": "rules: []"})
+	topic := repository.Branch("topic", files{"envs/net/main.tf": edited, "workspace.yaml": "rules: []", "envs/net/workspace.yaml": "rules: []"})
 	testenv.Contains(t, w.preview(1, "--ref=topic").text(), "previewPolicy is Deny")
 
 	repository.Commit(files{"envs/net/main.tf": value("waiting") + password})
@@ -111,12 +105,12 @@ func TestAPreviewShowsAllThatAPlanWouldAndChangesNothing(t *testing.T) {
 	testenv.Contains(t, w.preview(0, "--dir="+filepath.Join(folder, "envs/net"), "--here", "-o=markdown").output(), "### Preview of `net`: `+1 ~1 -0`", "```diff")
 	testenv.Contains(t, w.preview(4, "--dir="+t.TempDir()).text(), "has no folder envs/net")
 
-	branch(repository, "destroys", files{"envs/net/main.tf": password})
+	repository.Branch("destroys", files{"envs/net/main.tf": password})
 	testenv.Contains(t, w.preview(1, "--ref=destroys").output(), "will be destroyed", "A rule denies it: keep it")
-	branch(repository, "broken", files{"envs/net/main.tf": password + `output "o" { value = tonumber(var.password) }`})
+	repository.Branch("broken", files{"envs/net/main.tf": password + `output "o" { value = tonumber(var.password) }`})
 	broken := w.preview(1, "--ref=broken", "-o=markdown")
 	testenv.Contains(t, broken.output(), "failed", "PlanFailed")
-	branch(repository, "moved", files{"envs/net/backend.tf": w.backend("app")})
+	repository.Branch("moved", files{"envs/net/backend.tf": w.backend("app")})
 	testenv.Contains(t, w.preview(1, "--ref=moved").text(), "StateMoved")
 	testenv.Contains(t, w.preview(1, "--ref=absent").text(), "no branch or tag")
 
@@ -213,7 +207,7 @@ func TestAPreviewsJobCanReadItsOwnStateAndNothingElse(t *testing.T) {
 		return files{"main.tf": "variable \"password\" {}\n" + value(text) + hcl(data("b", "input = var.password"))}
 	}
 	repository.Commit(main("one"))
-	branch(repository, "topic", main("two"))
+	repository.Branch("topic", main("two"))
 	w.putSecret("db", map[string]string{"password": "canary-password", "unused": "canary-unused"})
 	w.putSecret("git", map[string]string{"username": "deploy", "password": "canary-git", "token": "canary-api-token"})
 	w.enlist("net", automatic+allowPreviews+fmt.Sprintf("source: {git: {url: %s/infra, secretName: git}}\n", git.URL)+
@@ -273,7 +267,7 @@ func TestNothingUnsignedIsPlannedOrPreviewed(t *testing.T) {
 	w.put(automatic+allowPreviews+inRepository(repository.Dir, "main", ".")+"  verify: {secretName: signers}\n", "")
 	w.serve()
 	w.awaitOutcome(lifecycle.Failed, lifecycle.Unsigned, repository.Git("rev-parse", "HEAD"))
-	branch(repository, "unsigned", files{"main.tf": value("two")})
+	repository.Branch("unsigned", files{"main.tf": value("two")})
 	testenv.Contains(t, w.preview(1, "--ref=unsigned").text(), "it is not signed")
 	testenv.Contains(t, w.preview(4, "--dir="+repository.Dir).text(), "a folder has no signature")
 	testenv.Contains(t, w.preview(4, "--dir="+repository.Dir, "--here").text(), "a folder has no signature")

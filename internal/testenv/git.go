@@ -56,6 +56,15 @@ func (r Repository) Commit(files Files) string {
 	return r.Git("rev-parse", "HEAD")
 }
 
+// Branch makes a branch one commit on top of main. HEAD stays where it is, since a workspace may be following it.
+func (r Repository) Branch(name string, files Files) string {
+	r.t.Helper()
+	aside := Repository{r.t, r.t.TempDir()}
+	r.Git("worktree", "add", "--quiet", "-B", name, aside.Dir, "main")
+	defer r.Git("worktree", "remove", aside.Dir)
+	return aside.Commit(files)
+}
+
 // GitServer serves the repositories in a folder to whoever has its credential.
 type GitServer struct {
 	// URL is followed by /<repository>.
