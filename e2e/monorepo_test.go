@@ -171,6 +171,27 @@ func TestACommitRunsOnlyTheWorkspacesThatItConcerns(t *testing.T) {
 	testenv.Equal(t, "the run under AnyCommit", fleet[0].awaitRevision(repository.Commit(files{"README.md": "third"})).Number() > before, true)
 }
 
+func TestACommitThatIsTakenBackBeforeItsRunLeavesTheNextToBeCompared(t *testing.T) {
+	w, log := newWorld(t).counted()
+	repository := testenv.NewRepository(t, t.TempDir())
+	first := repository.Commit(files{"main.tf": value("one")})
+	w.put(automatic+inRepository(repository.Dir, "main", "."), "")
+	w.serve()
+	w.awaitRevision(first)
+	w.order("hold-create-theirs")
+	person := w.stock(value("one")+things("theirs")).start("apply", "-auto-approve")
+	w.awaitHeld("create-theirs")
+	repository.Commit(files{"main.tf": value("two")})
+	w.awaitOutcome(lifecycle.Waiting, lifecycle.Locked, "")
+	repository.Git("reset", "--quiet", "--hard", first)
+	person.kill()
+	w.tfagent(0, "unlock", w.name, w.holder())
+	w.awaitStatus("the first commit again", func(s lifecycle.Status) bool { return s.Phase == lifecycle.InSync && s.Revision == first })
+	log.taken()
+	w.awaitRevision(repository.Commit(files{"README.md": "new"}))
+	log.want("a README commit", "")
+}
+
 func TestWhereTheWholeSourceCountsEqualChangesKeepTheirPlan(t *testing.T) {
 	w, repository := newWorld(t), testenv.NewRepository(t, t.TempDir())
 	repository.Commit(files{"main.tf": hcl(data("a", `input = file(join("/", ["config", "README.md"]))`)), "config/README.md": "one"})

@@ -55,9 +55,7 @@ func (c *comparer) start(s *served, scope lifecycle.Scope) comparison {
 func (s *served) compare() {
 	seen := &s.seen.Observation
 	scope, may := s.record.ToCompare(*seen)
-	if s.undecided = may; !may {
-		return
-	}
+	s.undecided = may
 	var sum *string
 	if last := s.comparison.digest; last != nil {
 		if sum = last.Load(); sum == nil {
@@ -66,6 +64,8 @@ func (s *served) compare() {
 	}
 	last := s.comparison
 	switch current := last.scope == scope.Digest && last.from == s.record.Facts().Observed.Revision; {
+	case !may: // a commit that was taken back says nothing of the next
+		s.comparison = comparison{}
 	case current && last.revision == seen.Observed.Revision:
 		seen.Poll.Inputs, s.undecided = *sum, false
 	case current && *sum != scope.Digest: // or else a stream of commits could keep the run from ever starting
